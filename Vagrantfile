@@ -3,7 +3,8 @@
 #   vagrant up
 #   vagrant ssh -c 'cd /vagrant && sudo ./fabriclab run allreduce-congestion --backend mininet'
 #
-# /vagrant is this folder, shared both ways, so results/ appears on the host.
+# /vagrant is this folder, shared both ways, so results/ appears on the host. In the machine, `sudo fabriclab` and
+# `sudo python3 SCRIPT` work from any folder.
 on_arm = RbConfig::CONFIG["host_cpu"].match?(/arm64|aarch64/)
 Vagrant.require_version ">= 2.4.0" if on_arm # older ones cannot choose a box by architecture
 
@@ -41,6 +42,6 @@ Vagrant.configure("2") do |config|
     export FABRICLAB_VENV=/home/vagrant/fabriclab-venv
     grep -qs FABRICLAB_VENV /etc/environment || echo "FABRICLAB_VENV=$FABRICLAB_VENV" >> /etc/environment
     echo 'Defaults env_keep += "FABRICLAB_VENV"' > /etc/sudoers.d/fabriclab
-    bash /vagrant/fabriclab setup
+    bash /vagrant/fabriclab system-wide
   SHELL
 end

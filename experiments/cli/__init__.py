@@ -20,6 +20,7 @@ from experiments.cli.rdma import rdma
 from experiments.cli.report import report
 from experiments.cli.run import run
 from experiments.cli.shell import shell
+from experiments.cli.system_wide import system_wide
 from experiments.cli.tune import tune
 from experiments.cli.validate import validate
 from experiments.cli.zoom import zoom
@@ -27,7 +28,7 @@ from experiments.support.errors import FabriclabWarning, InputError
 
 _SIMULATING = [run, zoom, shell, rdma, tune, perf]
 _INSPECTING = [explain, report, pcap, list_scenarios, topo]
-_SETTING_UP = [new, import_scenario, export, doctor, validate, bench]
+_SETTING_UP = [new, import_scenario, export, system_wide, doctor, validate, bench]
 
 
 @click.group(commands=_SIMULATING + _INSPECTING + _SETTING_UP, context_settings={"help_option_names": ["-h", "--help"]})

@@ -57,7 +57,7 @@ def rdma(
         raise InputError(lack)
     guest_image = image.prepare_image(kernel, click.echo)
     problems, plots = None, not options.pop("no_plots")
-    with Interrupts() as interrupts, open_live(loaded, guests=guests, plots=plots, **options) as session:
+    with Interrupts() as interrupts, open_live(loaded, guests=guests, plots=plots, quiet=True, **options) as session:
         with suppress(Terminated, KeyboardInterrupt), ending_on_signals():
             if not interrupts.requested:
                 problems = suite.run_trials(session, guest_image, only, loss, click.echo)

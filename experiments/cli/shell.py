@@ -75,7 +75,7 @@ def shell(scenario: str, settings: tuple[str, ...], seed: int | None, no_plots: 
     warnings.simplefilter("ignore", NoTrafficWarning)
     loaded = load(scenario, overrides(settings, seed))
     status = 0
-    with Interrupts() as interrupts, open_live(loaded, plots=not no_plots, **options) as session:
+    with Interrupts() as interrupts, open_live(loaded, plots=not no_plots, quiet=True, **options) as session:
         from experiments.running.live.shell import Shell
 
         console = Shell(session)

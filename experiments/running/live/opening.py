@@ -3,13 +3,13 @@
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from experiments.reporting.report import write_report
 from experiments.results import writing
@@ -19,8 +19,8 @@ from experiments.running import folders
 from experiments.running.ideal import with_ideal_times
 from experiments.running.packet_recording import record_of
 from experiments.running.runner import check_frames_can_be_built
-from experiments.scenario.loading import Scenario
-from experiments.support.errors import FabriclabWarning, InputError, suggest
+from experiments.scenario.loading import Scenario, load
+from experiments.support.errors import FabriclabWarning, InputError, NoTrafficWarning, suggest
 from fabric.backends.base import MissingRequirementError
 from fabric.backends.mininet import MininetBackend
 from protocols.units import SECOND
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_live(
-    scenario: Scenario,
+    scenario: Any,
     out: str | os.PathLike[str] | None = None,
     *,
     slowdown: float | None = None,
@@ -40,9 +40,13 @@ def open_live(
     pcap: bool = False,
     plots: bool = True,
     force: bool = False,
+    quiet: bool = False,
 ) -> Iterator["Session"]:
-    """Runs a scenario from `load` on Mininet, on the wall clock, for the length of a `with` block."""
-    scenario = _one_run(scenario)
+    """Runs a fabric on Mininet, on the wall clock, for the length of a `with` block.
+
+    `scenario` is what `load` takes or returns, or a Mininet `Topo`. Unless `quiet`, a note gives the slow-down.
+    """
+    scenario = _one_run(_loaded(scenario))
     plan = scenario.runs[0][1]
     check_has_frames(scenario)
     check_frames_can_be_built(scenario, "mininet", "fast", pcap)
@@ -73,6 +77,8 @@ def open_live(
             ):
                 _list_captures(backend)
                 session = Session(experiment, backend, slowdown, folder)
+                if slowdown > 1 and not quiet:
+                    print(f"note: the fabric runs at {session.describe_slowdown()}", file=sys.stderr)
                 if paused:
                     session.pace.stop_at(0)
                 with session.driver:
@@ -82,9 +88,17 @@ def open_live(
                 _write(session, scenario.name, perf_counter() - started, plots)
 
 
+def _loaded(source: Any) -> Scenario:
+    if isinstance(source, Scenario):
+        return source
+    if not isinstance(source, str | os.PathLike | Mapping):
+        source = {"topology": source}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NoTrafficWarning)  # the hosts' programs may be all the traffic
+        return load(cast(Any, source))
+
+
 def _one_run(scenario: Scenario) -> Scenario:
-    if not isinstance(scenario, Scenario):
-        raise InputError(f"open_live needs what `load` returns, as in open_live(load({scenario!r}))")
     if not scenario.is_study:
         return scenario
     combination, plan = scenario.runs[0]

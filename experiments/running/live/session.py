@@ -66,6 +66,14 @@ class Session:
     def paused(self) -> bool:
         return self.network.clock.now >= self.pace.limit
 
+    def describe_slowdown(self) -> str:
+        layout, slowdown = self.network.layout, self.pace.slowdown
+        fastest = max(end.rate for host in layout.hosts for end in layout.ends[host])
+        return (
+            f"a slow-down of {slowdown:,.0f}: to programs, 1 us lasts {slowdown / 1000:g} ms and "
+            f"{fastest / 1e9:g} Gb/s is {fastest / slowdown / 1e6:.4g} Mb/s."
+        )
+
     def start(self, kind: str, /, **keys: Any) -> str:
         """Starts traffic with the keys of a `[[traffic]]` table, and returns its name."""
         return self.driver.call(lambda: self.experiment.add_traffic(keys | {"kind": kind}))

@@ -48,12 +48,9 @@ class Shell(Console):
             self._screen.width = 10_000
 
     def greeting(self) -> str:
-        layout, slowdown = self.session.network.layout, self.session.pace.slowdown
-        fastest = max(end.rate for host in layout.hosts for end in layout.ends[host])
+        hosts = self.session.network.layout.hosts
         return (
-            f"Hosts {layout.hosts[0]} to {layout.hosts[-1]}, at a slow-down of {slowdown:,.0f}: "
-            f"to programs, 1 us lasts {slowdown / 1000:g} ms and "
-            f"{fastest / 1e9:g} Gb/s is {fastest / slowdown / 1e6:.4g} Mb/s.\n"
+            f"Hosts {hosts[0]} to {hosts[-1]}, at {self.session.describe_slowdown()}\n"
             "Fabric commands: start, wait, set, pause, step, resume, clock, slowdown, counters, qps, top, link. "
             "Try `help start`."
         )

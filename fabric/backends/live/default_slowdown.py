@@ -8,7 +8,8 @@ from protocols.wire.opcodes import MIDDLE, WRITE
 from protocols.wire.packet import Packet
 from topologies.distances import distances_from
 
-STEPS = (10, 20, 50, 100, 200, 500, 1000, 2000, 3000, 5000, 7000, 10_000, 20_000)  # any more, and a ping takes too long
+# Beyond the last step, a ping takes too long.
+STEPS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 3000, 5000, 7000, 10_000, 20_000)
 _TRIALS = 10
 _TRIAL_FRAMES = 200
 # This covers the codec, the veth and the devices, with a margin.

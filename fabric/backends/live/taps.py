@@ -86,7 +86,7 @@ def address_commands(layout: Layout, end: LinkEnd, device: str) -> list[str]:
         for each in layout.ends[host]
         if layout.plane_at(each) == plane
     }
-    return [
-        f"address add {IPv4Address(layout.address(end))}/32 dev {device}",
-        *(f"route add {prefix} via {router} dev {device} onlink metric {end.port}" for prefix in sorted(prefixes)),
-    ]
+    own = IPv4Address(layout.address(end))
+    # The kernel needs no `src`, but Scapy takes its source address from it.
+    way = f"via {router} dev {device} onlink src {own} metric {end.port}"
+    return [f"address add {own}/32 dev {device}", *(f"route add {prefix} {way}" for prefix in sorted(prefixes))]

@@ -98,6 +98,20 @@ def test_tcp_is_marked_and_answers_the_marks():
     assert {cwr for _, cwr in rows} & {"1", "True"}  # the sender has cut its window
 
 
+@pytest.mark.slow
+def test_scapy_on_a_host_sends_from_that_hosts_address_and_gets_a_reply():
+    script = "from scapy.all import *; print(sr1(IP(dst='10.0.8.2') / ICMP(), timeout=20, verbose=0).summary())"
+    with live(clos("leaf-spine")) as fabric:
+        assert "10.0.8.2 > 10.0.0.1 echo-reply" in fabric.net["h0"].pexec(["python", "-c", script])[0]
+
+
+@pytest.mark.parametrize(("slowdown", "words"), [(2000, "1 us lasts 2 ms and 100 Gb/s is 50 Mb/s"), (1, "")])
+def test_a_script_is_told_when_the_clock_is_slowed(slowdown, words, capsys):
+    with open_live(write_scenario(star(2)), slowdown=slowdown, plots=False):
+        note = capsys.readouterr().err
+    assert words in note and bool(note) == bool(words)
+
+
 def test_a_forged_pfc_frame_pauses_the_port_for_its_quanta():
     with live(star(2, flow("h0", "h1", "10MB")), paused=True) as fabric:
         fabric.step("10us")
