@@ -1,16 +1,22 @@
 """`fabriclab bench`."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
 
 from experiments.support import installation
-from experiments.support.errors import InputError
 
-_FLOW_NAMES = ("poisson", "poisson-10x", "405b", "100k")
-_PACKET_NAMES = ("128", "1024", "8192", "uet-128", "uet-1024", "websearch", "dcqcn", "aimd", "eos")
-_NAMES = (*_PACKET_NAMES, *_FLOW_NAMES, "mininet", "help")
+# The cases in each module of experiments/tools/bench, named here so that `--help` imports none of them.
+# A module's CASES maps each name to a `Benchmark` or a `Measurement`.
+_CASES_BY_MODULE = {
+    "cases": ("128", "1024", "8192", "uet-128", "uet-1024", "websearch", "dcqcn", "aimd", "eos"),
+    "flow_model": ("poisson", "poisson-10x", "405b", "100k"),
+    "mininet": ("mininet",),
+    "commands": ("help", "main-job", "main-job-plots"),
+}
+_MODULES = {name: module for module, names in _CASES_BY_MODULE.items() for name in names}
 _PROGRAM = click.Path(exists=True, dir_okay=False, executable=True, path_type=Path)
 _USUAL_REPEATS = 3
 _COLUMNS = (
@@ -30,7 +36,7 @@ _PEER_COLUMNS = (
 
 
 @click.command()
-@click.option("--case", "chosen", multiple=True, type=click.Choice(_NAMES), help="Run only these.")
+@click.option("--case", "chosen", multiple=True, type=click.Choice(list(_MODULES)), help="Run only these.")
 @click.option("--htsim", type=_PROGRAM, help="htsim_roce, to run in turn with ours.")
 @click.option("--htsim-uec", type=_PROGRAM, help="htsim_uec, to run in turn with ours in the uet cases.")
 @click.option("--ns3", type=_PROGRAM, help="HPCC's ns-3 program, `third`, to run in turn with ours.")
@@ -46,8 +52,8 @@ def bench(
     """
     from experiments.cli.display import show_table
     from experiments.reporting.tables import Column, Table
-    from experiments.tools.bench import flow_model, processes
-    from experiments.tools.bench.cases import CASES
+    from experiments.tools.bench import processes
+    from experiments.tools.bench.cases import CASES, Benchmark, UnavailableError
 
     peers, usual = {"htsim": htsim, "htsim_uec": htsim_uec, "ns3": ns3}, repeats or _USUAL_REPEATS
     for peer, program in peers.items():
@@ -55,15 +61,17 @@ def bench(
         if program is not None and chosen and not set(served) & set(chosen):
             click.echo(f"note: {program} is not run, since its cases are {', '.join(served)}", err=True)
     rows, others = [], []
-    for name in dict.fromkeys(chosen or _NAMES):
+    for name in dict.fromkeys(chosen or _MODULES):
         click.echo(f"case {name}", err=True)
-        if case := (CASES | flow_model.CASES).get(name):
-            times = repeats or (1 if case.is_long else usual)
-            rows.append({"case": name} | processes.compare(case, peers.get(case.peer), times))
-        elif name == "help":
-            others.append({"what": "fabriclab --help, CPU", "value": f"{processes.help_seconds(usual):.3f} s"})
-        else:
-            others += _mininet_rows(usual)
+        case = import_module(f"experiments.tools.bench.{_MODULES[name]}").CASES[name]
+        try:
+            if isinstance(case, Benchmark):
+                times = repeats or (1 if case.is_long else usual)
+                rows.append({"case": name} | processes.compare(case, peers.get(case.peer), times))
+            else:
+                others += [{"what": what, "value": value} for what, value in case(usual).items()]
+        except UnavailableError as error:
+            click.echo(f"note: {error}", err=True)
     others += _flow_model_rows({row["case"]: row for row in rows}, repeats or 1)
     columns = [Column("case", "case"), *(Column(*column) for column in _COLUMNS)]
     if any(row["peer"] for row in rows):
@@ -87,20 +95,4 @@ def _flow_model_rows(measured: dict[str, dict[str, Any]], repeats: int) -> list[
     else:
         click.echo("case poisson, in SimGrid", err=True)
         figures |= flow_model.beside_simgrid(measured["poisson"], repeats)
-    return [{"what": what, "value": value} for what, value in figures.items()]
-
-
-def _mininet_rows(repeats: int) -> list[dict[str, str]]:
-    from statistics import median
-
-    from experiments.tools.bench import mininet
-
-    try:
-        figures = {"Mininet, 128 hosts up": f"{median(mininet.seconds_until_up() for _ in range(repeats)):.1f} s"}
-    except InputError as error:
-        click.echo(f"note: leaving Mininet out. {error}", err=True)
-        return []
-    for mtu in (1024, 4096):
-        model, bare = map(median, zip(*(mininet.frames_per_second(mtu) for _ in range(repeats)), strict=True))
-        figures[f"Mininet, MTU {mtu}"] = f"{model:,.0f} frames/s, {model / bare:.0%} of a bare loop's {bare:,.0f}"
     return [{"what": what, "value": value} for what, value in figures.items()]

@@ -30,6 +30,13 @@ _NS3_CONFIG = {
 
 # The arguments of `fabriclab run`, and those of the peer.
 Arguments = tuple[list[str], list[str]]
+# A case that measures something other than one `fabriclab run`. It takes the number of repeats, and returns each
+# figure as text under its label.
+Measurement = Callable[[int], dict[str, str]]
+
+
+class UnavailableError(Exception):
+    """This machine cannot run a case. The other cases go on."""
 
 
 @dataclass(frozen=True)

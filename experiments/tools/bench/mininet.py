@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter, process_time
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 from experiments.results.reading import Result
 from experiments.running.runner import run
 from experiments.scenario.loading import load
+from experiments.support.errors import InputError
+from experiments.tools.bench.cases import Measurement, UnavailableError
 from fabric.backends.frame_carrier import MAX_FRAME_BYTES
 from fabric.backends.namespaces import inside, raw_socket
 
@@ -53,3 +56,17 @@ def _bare_loop(net: Any, mtu: int) -> float:
             sender.send(frame)
             reader.recv(MAX_FRAME_BYTES)
         return _BARE_FRAMES / (process_time() - started)
+
+
+def _figures(repeats: int) -> dict[str, str]:
+    try:
+        figures = {"Mininet, 128 hosts up": f"{median(seconds_until_up() for _ in range(repeats)):.1f} s"}
+    except InputError as error:
+        raise UnavailableError(f"leaving Mininet out. {error}") from None
+    for mtu in (1024, 4096):
+        model, bare = map(median, zip(*(frames_per_second(mtu) for _ in range(repeats)), strict=True))
+        figures[f"Mininet, MTU {mtu}"] = f"{model:,.0f} frames/s, {model / bare:.0%} of a bare loop's {bare:,.0f}"
+    return figures
+
+
+CASES: dict[str, Measurement] = {"mininet": _figures}

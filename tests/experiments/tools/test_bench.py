@@ -1,12 +1,18 @@
-"""The benchmarks beside htsim_uec. A script stands in for that program, and nothing is timed."""
+"""The benchmarks. A script stands in for htsim_uec, and nothing is timed."""
 
 import tomllib
+from importlib import import_module
 from pathlib import Path
 
 from click.testing import CliRunner
 
-from experiments.cli.bench import bench
+from experiments.cli.bench import _CASES_BY_MODULE, bench
 from experiments.tools.bench.cases import CASES
+
+
+def test_the_command_names_every_case_of_each_module():
+    for module, names in _CASES_BY_MODULE.items():
+        assert sorted(import_module(f"experiments.tools.bench.{module}").CASES) == sorted(names)
 
 
 def test_both_programs_get_the_same_permutation(tmp_path):
