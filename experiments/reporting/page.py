@@ -4,7 +4,6 @@ import re
 from base64 import b64encode
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -42,8 +41,7 @@ class Page:
     findings_by_run: Table | None = None
     tables: list[Table] = field(default_factory=list)
     settings: Table | None = None
-    maps: list[dict[str, Any]] = field(default_factory=list)
-    maps_note: str = ""
+    explorer: str = ""  # from explorer_html
     galleries: dict[str, Path] = field(default_factory=dict)  # folders of plots, by heading
     links: list[str] = field(default_factory=list)  # to folders beside the page
 

@@ -7,8 +7,8 @@ from experiments.analysis.explain.diagnosis import Diagnosis
 from experiments.reporting import diagnosis_text
 from experiments.reporting.assumptions import assumptions
 from experiments.reporting.differences import differences
+from experiments.reporting.explorer.section import explorer_html
 from experiments.reporting.findings import LEFT_OUT, diagnose_and_keep, findings_of
-from experiments.reporting.link_map import TOO_LARGE, fits_a_map, link_map
 from experiments.reporting.page import Page
 from experiments.reporting.reproducing import commands_in_folder
 from experiments.reporting.study_tables import naming_columns, results_by_folder, run_name, tables_of
@@ -18,7 +18,6 @@ from experiments.results.files import write_result
 from experiments.results.reading import Result, StudyResult
 from experiments.support import installation
 
-_MAX_MAPS = 24
 _MAX_RUNS_IN_FULL = 4  # of more, only each one's first finding is given
 
 
@@ -61,7 +60,7 @@ def add_run(page: Page, result: Result, diagnosis: Diagnosis | None, plots: Path
 
         with png_only(quick):
             draw_run(result, plots, diagnosis)
-        page.maps, page.maps_note = ([link_map(page.title, result)], "") if fits_a_map(result) else ([], TOO_LARGE)
+        page.explorer = explorer_html({1: result}, {1: page.title})
 
 
 def add_comparison(page: Page, study: StudyResult, plots: Path | None, diagnose_missing: bool) -> None:
@@ -82,18 +81,7 @@ def add_comparison(page: Page, study: StudyResult, plots: Path | None, diagnose_
         from experiments.reporting.study_plots import draw_study
 
         draw_study(study, plots)
-        _add_maps(page, runs, names)
-
-
-def _add_maps(page: Page, runs: dict[int, Result], names: dict[int, str]) -> None:
-    by_pauses = sorted(runs, key=lambda number: -(runs[number].summary["counters"]["pfc_pauses"] or 0))[:_MAX_MAPS]
-    page.maps = [link_map(f"{n}. {names[n]}", runs[n]) for n in sorted(by_pauses) if fits_a_map(runs[n])]
-    if len(page.maps) < len(by_pauses):
-        page.maps_note = TOO_LARGE
-    elif len(runs) > _MAX_MAPS and all(run.is_flow_model for run in runs.values()):
-        page.maps_note = f"These are the first {_MAX_MAPS} runs."
-    elif len(runs) > _MAX_MAPS:
-        page.maps_note = f"These are the {_MAX_MAPS} runs with the most pauses."
+        page.explorer = explorer_html(runs, names)
 
 
 def numbered_runs(study: StudyResult) -> tuple[dict[int, Result], dict[int, str]]:
