@@ -22,6 +22,7 @@ import tomli_w
 from experiments import load, run
 from experiments.analysis.explain.diagnosis import diagnose
 from support import collective, fault, flow, incast
+from topologies.graphs import as_graph
 
 SERVERS = {"kind": "rail", "servers": 5, "rails": 4, "spines": 2}
 DEVELOPMENT = {
@@ -187,7 +188,7 @@ def pinned_collision(site, job):
         return None
     near, far = ([host for host in site.hosts_at(site.switch_of(end)) if host in site.spare] for end in (src, dst))
     if near and far:
-        path = nx.shortest_path(site.layout.graph, src, dst)
+        path = nx.shortest_path(as_graph(site.layout.cabling), src, dst)
         site.document["path"] = [{"src": a, "dst": b, "via": path[2:-2]} for a, b in [(src, dst), (near[0], far[0])]]
         site.document["traffic"].append(flow(near[0], far[0], 2 * site.size, name=f"noise {job}"))
         site.document["topology"]["uplink_rate"] = site.document["topology"]["rate"]

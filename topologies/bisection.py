@@ -9,7 +9,7 @@ def bisection_rate(layout: Layout) -> int:
     """Returns the maximum flow from the first half of the hosts to the second, in bits per second."""
     half = len(layout.gpus) // 2
     sides = {host: "the first half" if n < half else "the second half" for n, host in enumerate(layout.gpus)}
-    switches = {name for name in layout.switches if not layout.graph.nodes[name].get("front_end")}
+    switches = {name for name in layout.switches if not layout.cabling.nodes[name].get("front_end")}
     flows: nx.Graph[str] = nx.Graph()
     flows.add_nodes_from(("the first half", "the second half"))
     for link in layout.links:

@@ -1,13 +1,11 @@
-"""A fabric's graph as tables of ports, for devices, routes and trees."""
+"""A fabric as tables of ports, for devices, routes and trees."""
 
 from collections.abc import Collection
 from typing import NamedTuple
 
-import networkx as nx
-
 from topologies import addresses
+from topologies.cabling import Cabling
 from topologies.distances import UNREACHABLE, Neighbours, distances_from
-from topologies.graphs import Graph, nodes_with_role
 
 NO_GROUP = -1
 
@@ -22,33 +20,45 @@ class LinkEnd(NamedTuple):
 
 
 class Layout:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.hosts = nodes_with_role(graph, "host")
-        self.storage_nodes = [name for name in self.hosts if graph.nodes[name].get("storage")]
-        self.gpus = [name for name in self.hosts if not graph.nodes[name].get("storage")]
-        self.switches = nodes_with_role(graph, "switch")
+    def __init__(self, cabling: Cabling) -> None:
+        self.cabling, nodes = cabling, cabling.nodes
+        self.hosts = cabling.with_role("host")
+        self.storage_nodes = [name for name in self.hosts if nodes[name].get("storage")]
+        self.gpus = [name for name in self.hosts if not nodes[name].get("storage")]
+        self.switches = cabling.with_role("switch")
         self.switch_numbers = {name: number for number, name in enumerate(self.switches)}
-        self.links: list[LinkEnd] = []  # one end of each
-        self.ends: dict[str, list[LinkEnd]] = {name: [] for name in graph}
-        for a, b, link in graph.edges(data=True):
-            for node, peer in ((b, a), (a, b)):
-                ports = link["ports"]
-                self.ends[node].append(LinkEnd(node, ports[node], peer, ports[peer], link["rate"], link["delay"]))
-            self.links.append(self.ends[a][-1])
+        self.ends: dict[str, list[LinkEnd]] = {name: [] for name in nodes}
+        for a, a_port, b, b_port, rate, delay in cabling.links:
+            self.ends[a].append(LinkEnd(a, a_port, b, b_port, rate, delay))
+            self.ends[b].append(LinkEnd(b, b_port, a, a_port, rate, delay))
+        self.links = self._one_end_of_each_link()
         for ends in self.ends.values():
-            ends.sort(key=lambda end: end.port)
+            ends.sort()
         self.neighbours = self.neighbours_without(())
         self.plane_of = self._find_planes()
         # Both ends of each link between two hosts, with its number. Such a link is a plane and a subnet of its own.
-        direct = [link for link in self.links if not {link.node, link.peer} & self.switch_numbers.keys()]
+        direct = [
+            end for end in self.links if end.node not in self.switch_numbers and end.peer not in self.switch_numbers
+        ]
         self.back_to_back = {end: number for number, link in enumerate(direct) for end in (link, self.far_end(link))}
-        self._front_end = {self.plane_of[name] for name in self.switches if graph.nodes[name].get("front_end")}
+        self._front_end = {self.plane_of[name] for name in self.switches if nodes[name].get("front_end")}
         # The number in a switch's addresses: its own, or its twin's.
-        self.prefix_of = {name: self.switch_numbers[graph.nodes[name].get("twin_of", name)] for name in self.switches}
+        self.prefix_of = {name: self.switch_numbers[nodes[name].get("twin_of", name)] for name in self.switches}
         self.twins = {own: number for number, own in enumerate(self.prefix_of.values()) if own != number}
-        self.groups: list[int] = [graph.nodes[name].get("group", NO_GROUP) for name in self.switches]
+        self.groups: list[int] = [nodes[name].get("group", NO_GROUP) for name in self.switches]
         self.is_dragonfly = any(group != NO_GROUP for group in self.groups)
+
+    def _one_end_of_each_link(self) -> list[LinkEnd]:
+        """Returns the links in networkx's order of edges: by their earlier node, and with parallel ones together."""
+        links, done = [], set[str]()
+        for name, ends in self.ends.items():
+            by_peer: dict[str, list[LinkEnd]] = {}
+            for end in ends:
+                if end.peer not in done:
+                    by_peer.setdefault(end.peer, []).append(end)
+            links += [end for parallel in by_peer.values() for end in parallel]
+            done.add(name)
+        return links
 
     def neighbours_without(self, dead: Collection[LinkEnd]) -> Neighbours:
         """Returns the switches' neighbours without the links in `dead`, which holds both ends of each."""
@@ -72,11 +82,18 @@ class Layout:
 
     def bipartition(self) -> list[list[str]]:
         """Returns the two sides of a bipartite fabric, or an empty list if it is not bipartite."""
-        try:
-            colours = nx.bipartite.color(self.graph)
-        except nx.NetworkXError:
-            return []
-        return [[name for name in self.ends if colours[name] == colour] for colour in (1, 0)]
+        is_first: dict[str, bool] = {}
+        for origin in self.ends:
+            reached = [] if origin in is_first else [origin]
+            is_first.setdefault(origin, True)
+            for name in reached:
+                for end in self.ends[name]:
+                    if end.peer not in is_first:
+                        is_first[end.peer] = not is_first[name]
+                        reached.append(end.peer)
+                    elif is_first[end.peer] == is_first[name]:
+                        return []
+        return [[name for name in self.ends if is_first[name] == side] for side in (True, False)]
 
     def far_end(self, end: LinkEnd) -> LinkEnd:
         return self.ends[end.peer][end.peer_port]

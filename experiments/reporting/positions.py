@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import networkx as nx
-
 from experiments.results.figures import grouped
 
 
@@ -17,6 +15,8 @@ class Positions:
 
 
 def arrange(links: list[tuple[str, str]], hosts: list[str], nvswitches: Sequence[str] = ()) -> Positions:
+    import networkx as nx  # slow to import, and a run without plots draws no fabric
+
     graph = nx.Graph(links)
     graph.remove_nodes_from(nvswitches)
     depths = {name: depth for depth, names in enumerate(nx.bfs_layers(graph, hosts)) for name in names}

@@ -21,7 +21,7 @@ from protocols.balancing import Balancer
 from protocols.cc import Controller
 from protocols.rc.endpoint import ReliableConnection
 from protocols.units import SECOND
-from topologies.graphs import Graph, nodes_with_role
+from topologies.cabling import Cabling
 from topologies.layout import Layout
 
 _SPEED_UP = 64
@@ -37,21 +37,21 @@ class _NonBlocking:
     def extent(self) -> Extent:
         return self.shape.extent()
 
-    def graph(self) -> Graph:
+    def cabling(self) -> Cabling:
         """Returns the fabric with much faster links between switches, and with no rank's link slower than most are.
 
         A faster link is made longer by the time that it saves one frame.
         """
-        graph = self.shape.graph()
-        hosts = set(nodes_with_role(graph, "host"))
-        usual = median_high(link["rate"] for _, _, link in graph.edges(self.ranks, data=True))
-        for a, b, link in graph.edges(data=True):
-            if a in self.ranks or b in self.ranks:
-                link["rate"] = max(link["rate"], usual)
-            elif a not in hosts and b not in hosts:
-                link["delay"] += 8 * self.frame_bytes * SECOND * (_SPEED_UP - 1) // (link["rate"] * _SPEED_UP)
-                link["rate"] *= _SPEED_UP
-        return graph
+        cabling = self.shape.cabling()
+        hosts = set(cabling.with_role("host"))
+        usual = median_high(link.rate for link in cabling.links if link.a in self.ranks or link.b in self.ranks)
+        for number, link in enumerate(cabling.links):
+            if link.a in self.ranks or link.b in self.ranks:
+                cabling.links[number] = link._replace(rate=max(link.rate, usual))
+            elif link.a not in hosts and link.b not in hosts:
+                saved = 8 * self.frame_bytes * SECOND * (_SPEED_UP - 1) // (link.rate * _SPEED_UP)
+                cabling.links[number] = link._replace(rate=link.rate * _SPEED_UP, delay=link.delay + saved)
+        return cabling
 
 
 def with_ideal_times(record: RunRecord, experiment: Experiment, should_go_on: Callable[[], bool]) -> RunRecord:

@@ -11,13 +11,13 @@ from protocols.link.credits import BLOCK_BYTES, blocks
 from protocols.link.pfc import min_quanta
 from protocols.units import SIZE
 from topologies.addresses import MAX_PORTS, MAX_SWITCHES
-from topologies.graphs import Graph
+from topologies.cabling import Cabling
 from topologies.layout import Layout
 from topologies.routing.pins import pinned_ports
 
 
-def check_room_for_storage(graph: Graph) -> None:
-    for name in graph:
+def check_room_for_storage(cabling: Cabling) -> None:
+    for name in cabling.nodes:
         if re.fullmatch(r"(storage|front)\d+", name):
             raise InputError(f"storage.nodes: the topology already has a node named {name}; rename it")
 

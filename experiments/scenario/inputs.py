@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from experiments.scenario.kinds import declared
+from experiments.scenario.kinds import TOPOLOGIES, WORKLOADS, declared
 from experiments.support.errors import InputError
 from experiments.support.user_code import split_reference
 
@@ -61,19 +61,26 @@ def from_current_folder(value: Any, key: str = "") -> Any:
     return with_file_names(value, in_full, key)
 
 
-def with_file_names(value: Any, change: Callable[[str], str], key: str = "") -> Any:
-    """Returns a scenario, or the value of one of its keys, with each file name changed."""
+def with_file_names(value: Any, change: Callable[[str], str], key: str = "", kind: object = None) -> Any:
+    """Returns a scenario, or the value of one of its keys, with each file name changed.
+
+    `kind` is that of the table that holds the key, where it is known.
+    """
     if isinstance(value, dict):
-        return {name: with_file_names(item, change, f"{key}.{name}") for name, item in value.items()}
+        return {name: with_file_names(item, change, f"{key}.{name}", value.get("kind")) for name, item in value.items()}
     if isinstance(value, list):
-        return [item if isinstance(item, list) else with_file_names(item, change, key) for item in value]
+        return [item if isinstance(item, list) else with_file_names(item, change, key, kind) for item in value]
     if (reference := split_reference(value)) and not key.endswith(".description"):
         return f"{change(reference[0])}:{reference[1]}"
-    if isinstance(value, str) and _names_a_file(key):
+    if isinstance(value, str) and _names_a_file(key, kind):
         return change(value)
     return value
 
 
-def _names_a_file(key: str) -> bool:
+def _names_a_file(key: str, kind: object) -> bool:
     *tables, last = key.lower().split(".")
-    return not {"topology", "traffic"}.isdisjoint(tables) and last in declared("file_keys")
+    if {"topology", "traffic"}.isdisjoint(tables):
+        return False
+    registry = TOPOLOGIES if "topology" in tables else WORKLOADS
+    # Asking only the table's own kind saves importing all the others.
+    return last in (registry[kind].file_keys if isinstance(kind, str) and kind in registry else declared("file_keys"))

@@ -32,14 +32,14 @@ NO_TRAFFIC = "traffic: there is none, or none is enabled, so nothing will be sen
 
 @lru_cache(maxsize=4)
 def _layout(shape: Shape, storage: Storage, delay: int) -> Layout:
-    graph = shape.graph()
+    cabling = shape.cabling()
     if storage.nodes:
-        checks.check_room_for_storage(graph)
+        checks.check_room_for_storage(cabling)
         if storage.network == "shared":
-            add_shared_storage(graph, storage.nodes, storage.rate, delay)
+            add_shared_storage(cabling, storage.nodes, storage.rate, delay)
         else:
-            add_front_end(graph, storage.nodes, storage.rate, storage.host_rate, delay)
-    return Layout(graph)
+            add_front_end(cabling, storage.nodes, storage.rate, storage.host_rate, delay)
+    return Layout(cabling)
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def make_plan(document: dict[str, Any], folder: Path) -> Plan:
     config = validate(Config, document)
     files = InputFiles(folder)
     topology, shape = config.topology.resolve(files, config.seed)
-    check_size(config, shape.extent())  # before the graph, which can take long to build
+    check_size(config, shape.extent())  # before the layout, which can take long to build
     layout = _layout(shape, config.storage, topology.delay)
     pins = [respelled(path, ("src", "dst", "via"), speller(layout.ends)) for path in config.path]
     own_table = (topology.model_extra or {}).get(name := short_name(topology.kind), {})

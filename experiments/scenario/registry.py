@@ -59,6 +59,9 @@ class Registry(Mapping[str, Any]):
         kind = self._kinds[name]
         return resolve_name(kind) if isinstance(kind, str) else kind
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._kinds
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._kinds)
 

@@ -48,7 +48,7 @@ class MininetBackend(Backend):
     def _new_net(self) -> Any:
         from fabric.backends.mininet_nodes import FabricNet
 
-        return FabricNet(self.network.layout.graph)
+        return FabricNet(self.network.layout.cabling)
 
     def _add_to_nodes(self, cleanup: ExitStack) -> None:
         """Lets live mode add its devices, once the wires are ready."""

@@ -16,7 +16,8 @@ from mininet.net import Mininet
 from mininet.node import Host, Node, Switch
 
 from fabric.backends.namespaces import inside
-from topologies.graphs import Graph
+from topologies.cabling import Cabling
+from topologies.graphs import as_graph
 from topologies.mininet_topo import GraphTopo
 
 VETH_MTU = 9500
@@ -71,12 +72,14 @@ class BareIntf(Intf):  # type: ignore[misc]
 class FabricNet(Mininet):  # type: ignore[misc]
     """A Mininet network of our node classes. The caller builds it."""
 
-    def __init__(self, graph: Graph, switch: type[FabricSwitch] = FabricSwitch) -> None:
+    def __init__(self, cabling: Cabling, switch: type[FabricSwitch] = FabricSwitch) -> None:
         # Mininet's own start-up would change the whole machine's sysctls. We need only more open files.
         Mininet.inited = True
         soft_limit, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft_limit, min(hard_limit, 16_384)), hard_limit))
-        super().__init__(GraphTopo(graph), switch=switch, host=FabricHost, intf=BareIntf, controller=None, build=False)
+        super().__init__(
+            GraphTopo(as_graph(cabling)), switch=switch, host=FabricHost, intf=BareIntf, controller=None, build=False
+        )
 
 
 def bring_up(node: Node, macs: dict[int, bytes]) -> None:

@@ -3,8 +3,6 @@
 from functools import cache
 from typing import NamedTuple
 
-import networkx as nx
-
 from fabric.network.connections import Connection
 from fabric.network.network import Network
 from protocols.units import NEVER
@@ -82,6 +80,8 @@ class Multipath:
             links = [link for name in layout.switches for link in layout.ends[name] if link.peer in numbers]
             cut = min(sum(link.rate for link in layout.ends[end.peer] if link.peer in numbers) for end in (near, far))
         else:
+            import networkx as nx  # slow to import
+
             links = self._links_on_routes(near, far)
             graph: nx.DiGraph[str] = nx.DiGraph()
             for link in links:

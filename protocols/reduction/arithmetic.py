@@ -17,6 +17,14 @@ def numpy_type(name: str) -> np.dtype[Any]:
     return np.dtype(name).newbyteorder("<")
 
 
+def float_limits(dtype: np.dtype[Any]) -> "np.finfo[Any]":
+    if dtype.type.__module__ == "numpy":
+        return np.finfo(dtype)
+    import ml_dtypes  # takes most of a second, so only its own types wait for it
+
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+
+
 class Reduction:
     def __init__(self, operation: Operation, dtype: str, ranks: int) -> None:
         self.operation = operation

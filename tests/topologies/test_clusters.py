@@ -6,7 +6,7 @@ import pytest
 
 from experiments import InputError, load
 from experiments.scenario.topologies.built_in import Rail
-from topologies import graphs
+from topologies import built_in
 from topologies.bisection import bisection_rate
 from topologies.layout import Layout
 from topologies.routing.by_destination import assign_routes
@@ -22,14 +22,14 @@ def counts(layout):
 
 @pytest.mark.parametrize("k", [2, 4, 6, 8])
 def test_fat_tree(k):
-    layout = Layout(graphs.fat_tree(k, G, G, 0))
+    layout = Layout(built_in.fat_tree(k, G, G, 0))
     assert counts(layout) == (k**3 // 4, 5 * k**2 // 4, 3 * k**3 // 4, k**3 // 8 * G)
     assert {len(layout.ends[switch]) for switch in layout.switches} == {k}
 
 
 @pytest.mark.parametrize(("groups", "a", "p", "h"), [(10, 3, 4, 3), (4, 3, 4, 2), (6, 4, 4, 2), (2, 1, 3, 1)])
 def test_dragonfly(groups, a, p, h):
-    layout = Layout(graphs.dragonfly(groups, a, p, h, G, G, 0))
+    layout = Layout(built_in.dragonfly(groups, a, p, h, G, G, 0))
     each_pair = a * h // (groups - 1)
     links = groups * a * p + groups * a * (a - 1) // 2 + each_pair * groups * (groups - 1) // 2
     assert counts(layout) == (groups * a * p, groups * a, links, each_pair * groups**2 // 4 * G)
@@ -45,7 +45,7 @@ def test_dragonfly(groups, a, p, h):
 
 @pytest.mark.parametrize("planes", [1, 2])
 def test_rail(planes):
-    layout = Layout(graphs.rail(8, 4, 4, 3, G, G, 0, planes))
+    layout = Layout(built_in.rail(8, 4, 4, 3, G, G, 0, planes))
     assert counts(layout) == (32, planes * (8 + 3), planes * (32 + 8 * 3), planes * 4 * 3 * G)
     assert [end.peer for end in layout.ends["leaf1"][:4]] == ["h1", "h5", "h9", "h13"]
     assert len(set(layout.plane_of.values())) == planes
@@ -86,7 +86,7 @@ def test_three_tiers_have_the_counts_of_a_dgx_superpod():
 def test_three_tiers_join_all_hosts_and_know_their_size_beforehand(servers, cores, planes, by_rail):
     keys = {"servers": servers, "cores": cores, "planes": planes, "spines_by_rail": by_rail, "core_links": 2}
     table = Rail.model_validate({"kind": "rail", "rails": 2, "servers_per_leaf": 2, "servers_per_pod": 4} | keys)
-    layout = Layout(table.graph())
+    layout = Layout(table.cabling())
     largest = max(len(layout.ends[name]) for name in layout.switches)
     assert table.extent() == (2 * servers, len(layout.switches), len(layout.links), largest)
     assert len(layout.common_planes(layout.hosts)) == planes
@@ -114,7 +114,7 @@ def test_dgx_4pod_link_by_link():
 @pytest.mark.parametrize("shape", [(9, 4, 1, 2), (4, 3, 1, 2), (3, 2, 1, 1)])
 def test_no_dragonfly_route_or_detour_closes_a_cycle_of_lanes(shape):
     """Dally and Seitz: routing is free of deadlock if the channels' dependencies have no cycle."""
-    layout = Layout(graphs.dragonfly(*shape, G, G, 0))
+    layout = Layout(built_in.dragonfly(*shape, G, G, 0))
     groups, waits_for = layout.groups, nx.DiGraph()
 
     def follow(ways, destination, switch, after_local, lane, channel):
@@ -141,7 +141,7 @@ def test_no_dragonfly_route_or_detour_closes_a_cycle_of_lanes(shape):
 
 
 def test_routes_by_destination_are_even_and_the_alternates_disjoint():
-    layout = Layout(graphs.fat_tree(4, G, G, 0))
+    layout = Layout(built_in.fat_tree(4, G, G, 0))
     neighbours = layout.neighbours
     tables, host_ports = route_tables(neighbours), [[0, 1]] * 8 + [[]] * 12
     primary = assign_routes(tables, neighbours, host_ports)

@@ -1,7 +1,10 @@
+from random import Random
+
 import networkx as nx
 import pytest
 
-from topologies.graphs import leaf_spine, star
+from topologies.built_in import from_links, leaf_spine, star
+from topologies.graphs import as_graph
 from topologies.layout import Layout
 from topologies.routing.shortest_paths import route_tables
 from topologies.routing.trees import aggregation_trees
@@ -24,7 +27,7 @@ def test_counts_and_names():
 
 def test_no_link_joins_the_planes():
     layout = clos(2)
-    planes = nx.connected_components(layout.graph.subgraph(layout.switches))
+    planes = nx.connected_components(as_graph(layout.cabling).subgraph(layout.switches))
     assert sorted(map(sorted, planes)) == [
         ["leaf0", "leaf1", "leaf2", "leaf3", "spine0", "spine1"],
         ["leaf4", "leaf5", "leaf6", "leaf7", "spine2", "spine3"],
@@ -33,7 +36,7 @@ def test_no_link_joins_the_planes():
 
 def test_routes_are_the_shortest_paths_that_avoid_hosts():
     layout = clos(2)
-    switches = layout.graph.subgraph(layout.switches)
+    switches = as_graph(layout.cabling).subgraph(layout.switches)
     for name, table in zip(layout.switches, route_tables(layout.neighbours), strict=True):
         for destination, ports in zip(layout.switches, table, strict=True):
             reachable = destination != name and "leaf" in destination and nx.has_path(switches, name, destination)
@@ -61,6 +64,25 @@ def test_mininet_topo_has_the_same_nodes_and_ports():
     from topologies.mininet_topo import GraphTopo
 
     layout = clos(2)
-    topo = GraphTopo(layout.graph)
+    topo = GraphTopo(as_graph(layout.cabling))
     assert (topo.hosts(), topo.switches(), len(topo.links())) == (layout.hosts, layout.switches, 40)
     assert topo.port("h4", "leaf5") == (1, 1)
+
+
+def shuffled_fabric(seed: int) -> Layout:
+    """Returns a small fabric with parallel links in any order. It may be in several parts, or have odd cycles."""
+    random = Random(seed)
+    links = [(*random.sample(["s0", "s1", "s2", "s3", "s4", "s5", "s6"], 2), 100, 1) for _ in range(seed % 9)]
+    return Layout(from_links(["h1", "h0"], [*links, ("s3", "h0", 100, 1), ("h1", "s5", 100, 1)]))
+
+
+def test_links_and_sides_are_those_that_networkx_finds():
+    layouts = list(map(shuffled_fabric, range(200)))
+    for layout in layouts:
+        graph = as_graph(layout.cabling)
+        edges = [(a, link["ports"][a], b, link["ports"][b]) for a, b, link in graph.edges(data=True)]
+        assert [end[:4] for end in layout.links] == edges
+        colours = nx.bipartite.color(graph) if nx.is_bipartite(graph) else None
+        sides = [[name for name in graph if colours[name] == colour] for colour in (1, 0)] if colours else []
+        assert layout.bipartition() == sides
+    assert {bool(layout.bipartition()) for layout in layouts} == {True, False}

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import accumulate
 from operator import itemgetter
-
-import networkx as nx
 
 from experiments.results.figures import grouped
 from experiments.results.files import Row
 from experiments.results.reading import Result
+from topologies.hop_counts import hop_counts
 
 Priority = int | None  # None stands for all lossless priorities, where their pauses cannot be told apart
 _FLOW_KEY = itemgetter("traffic", "src", "dst", "start_ns", "ideal_ns")
@@ -142,11 +141,12 @@ class RunStats:
         self.watchdog_drops = sum(row.get("watchdog_drops") or 0 for row in result.ports)
         self.failed = [each for each in self.connections if each.row["state"] == "failed"]
         # No edge leads into a host, since hosts never forward.
-        graph: nx.DiGraph[str] = nx.DiGraph()
-        graph.add_nodes_from(self.hosts)
-        graph.add_edges_from((link.node, link.peer) for link in self.links.values() if link.peer not in self.hosts)
-        self.tier = {node: tier for tier, nodes in enumerate(nx.bfs_layers(graph, list(self.hosts))) for node in nodes}
-        self._distances_from = cache(partial(nx.single_source_shortest_path_length, graph))
+        peers: dict[str, list[str]] = {}
+        for link in self.links.values():
+            if link.peer not in self.hosts:
+                peers.setdefault(link.node, []).append(link.peer)
+        self.tier = hop_counts(peers, self.hosts)
+        self._distances_from = cache(lambda node: hop_counts(peers, [node]))
 
     def _sort_by_priority(self) -> None:
         """Gives links and connections their priorities, unless those are not recorded or change along a path."""

@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple, Protocol, Self
 
 from experiments.scenario.inputs import InputFiles
 from fabric.settings.fields import Delay, Rate, TableWithPlugins, written
-from topologies.graphs import Graph
+from topologies.cabling import Cabling
 
 
 class Extent(NamedTuple):
@@ -16,11 +16,11 @@ class Extent(NamedTuple):
 
 
 class Shape(Protocol):
-    """A fabric whose size is known before its graph is built. Equal shapes give equal graphs."""
+    """A fabric whose size is known before it is built. Equal shapes give equal cablings."""
 
     def extent(self) -> Extent: ...
 
-    def graph(self) -> Graph: ...
+    def cabling(self) -> Cabling: ...
 
     def __hash__(self) -> int: ...
 

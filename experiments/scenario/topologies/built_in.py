@@ -9,8 +9,9 @@ from pydantic import Field, model_validator
 from experiments.scenario.inputs import InputFiles
 from experiments.scenario.topologies.base import Extent, Shape, Topology
 from fabric.settings.fields import Count, Rate, written
-from topologies import graphs
+from topologies import built_in
 from topologies.addresses import MAX_PORTS, MAX_SWITCHES
+from topologies.cabling import Cabling
 
 MAX_HOSTS = 131_072
 MAX_DRAGONFLY_SWITCHES = 1024  # its tables grow with the square of this
@@ -23,7 +24,7 @@ class BuiltIn(Topology):
     def extent(self) -> Extent: ...
 
     @abstractmethod
-    def graph(self) -> graphs.Graph: ...
+    def cabling(self) -> Cabling: ...
 
     def resolve(self, files: InputFiles, seed: int) -> tuple[Self, Shape]:
         return self, self
@@ -38,8 +39,8 @@ class Star(BuiltIn):
     def extent(self) -> Extent:
         return Extent(self.hosts, 1, self.hosts, self.hosts)
 
-    def graph(self) -> graphs.Graph:
-        return graphs.star(self.hosts, self.rate, self.delay)
+    def cabling(self) -> Cabling:
+        return built_in.star(self.hosts, self.rate, self.delay)
 
 
 class Tiered(BuiltIn):
@@ -79,11 +80,11 @@ class LeafSpine(Tiered):
         switches = planes * self.leaves + self.spines * (2 if self.kind == "dual-plane" else 1)
         return Extent(self.leaves * self.hosts_per_leaf, switches, planes * self.leaves * leaf, max(leaf, spine))
 
-    def graph(self) -> graphs.Graph:
+    def cabling(self) -> Cabling:
         shape = (self.leaves, self.spines, self.hosts_per_leaf, self.rate, self.uplink_rate, self.delay)
         if self.kind == "dual-tor":
-            return graphs.dual_tor(*shape, self.host_links, self.spine_links)
-        return graphs.leaf_spine(*shape, 2 if self.kind == "dual-plane" else 1, self.host_links, self.spine_links)
+            return built_in.dual_tor(*shape, self.host_links, self.spine_links)
+        return built_in.leaf_spine(*shape, 2 if self.kind == "dual-plane" else 1, self.host_links, self.spine_links)
 
 
 class Rail(Tiered):
@@ -132,12 +133,14 @@ class Rail(Tiered):
         )
         return Extent(hosts, self.planes * switches, self.planes * links, largest)
 
-    def graph(self) -> graphs.Graph:
+    def cabling(self) -> Cabling:
         shape = (self.servers, self.rails, self.servers_per_leaf, self.spines)
         pods = (
-            graphs.Pods(self.servers_per_pod, self.cores, self.core_links, self.spines_by_rail) if self.cores else None
+            built_in.Pods(self.servers_per_pod, self.cores, self.core_links, self.spines_by_rail)
+            if self.cores
+            else None
         )
-        return graphs.rail(*shape, self.rate, self.uplink_rate, self.delay, self.planes, self.spine_links, pods)
+        return built_in.rail(*shape, self.rate, self.uplink_rate, self.delay, self.planes, self.spine_links, pods)
 
 
 class FatTree(Tiered):
@@ -149,8 +152,8 @@ class FatTree(Tiered):
     def extent(self) -> Extent:
         return Extent(self.k**3 // 4, 5 * self.k**2 // 4, 3 * self.k**3 // 4, self.k)
 
-    def graph(self) -> graphs.Graph:
-        return graphs.fat_tree(self.k, self.rate, self.uplink_rate, self.delay)
+    def cabling(self) -> Cabling:
+        return built_in.fat_tree(self.k, self.rate, self.uplink_rate, self.delay)
 
 
 class Dragonfly(Tiered):
@@ -179,6 +182,6 @@ class Dragonfly(Tiered):
         hosts = switches * self.hosts_per_switch
         return Extent(hosts, switches, (switches * ports + hosts) // 2, ports)
 
-    def graph(self) -> graphs.Graph:
+    def cabling(self) -> Cabling:
         shape = (self.groups, self.switches_per_group, self.hosts_per_switch, self.global_ports)
-        return graphs.dragonfly(*shape, self.rate, self.uplink_rate, self.delay)
+        return built_in.dragonfly(*shape, self.rate, self.uplink_rate, self.delay)

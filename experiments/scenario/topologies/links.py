@@ -12,7 +12,8 @@ from experiments.support.errors import InputError
 from experiments.support.text_tables import Record
 from fabric.settings.fields import FileOrRows, written
 from protocols.units import RATE, SECOND, TIME
-from topologies import graphs
+from topologies import built_in
+from topologies.cabling import Cabling
 
 # Names reach Mininet's shell commands and file names.
 MAX_NAME = 63
@@ -29,8 +30,8 @@ class LinkList:
         nodes = {name for link in self.links for name in link[:2]}
         return Extent(len(self.hosts), len(nodes) - len(self.hosts), len(self.links))
 
-    def graph(self) -> graphs.Graph:
-        return graphs.from_links(self.hosts, self.links)
+    def cabling(self) -> Cabling:
+        return built_in.from_links(self.hosts, self.links)
 
 
 class Links(Topology):

@@ -16,7 +16,7 @@ from experiments.scenario.topologies.links import LinkList, link_list
 from experiments.support.errors import InputError, suggest
 from experiments.support.text_tables import Record
 from experiments.support.user_code import describe, load_name, split_reference
-from topologies.graphs import Graph
+from topologies.cabling import Cabling, Link
 
 _NODE_ATTRIBUTES = ("twin_of", "group", "storage", "front_end")  # as `topologies.graphs` sets them
 _LIKE_RATE_OR_DELAY = re.compile(r"rate|delay|bw|bandwidth|capacity|speed|latency", re.IGNORECASE)
@@ -31,19 +31,18 @@ class _UserGraph:
     def extent(self) -> Extent:
         return self.links.extent()
 
-    def graph(self) -> Graph:
-        graph, hosts = Graph(), set(self.links.hosts)
+    def cabling(self) -> Cabling:
+        cabling, hosts = Cabling(), set(self.links.hosts)
         for name, attributes in self.nodes:
-            graph.add_node(name, role="host" if name in hosts else "switch", port_count=0, **dict(attributes))
+            cabling.add_node(name, "host" if name in hosts else "switch", **dict(attributes))
         ports: list[dict[str, int]] = [{} for _ in self.links.links]
         ends = [(wanted[side], number, side) for number, wanted in enumerate(self.wanted_ports) for side in (0, 1)]
         for _, number, side in sorted(ends):
             name = self.links.links[number][1] if side else self.links.links[number][0]
-            ports[number][name] = graph.nodes[name]["port_count"]
-            graph.nodes[name]["port_count"] += 1
+            ports[number][name] = cabling.take_port(name)
         for (a, b, rate, delay), own in zip(self.links.links, ports, strict=True):
-            graph.add_edge(a, b, rate=rate, delay=delay, ports=own)
-        return graph
+            cabling.links.append(Link(a, own[a], b, own[b], rate, delay))
+        return cabling
 
 
 class UserTopology(Topology):

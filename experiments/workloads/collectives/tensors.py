@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from experiments.support.errors import InputError
 from experiments.support.measurements import TensorCheck
 from experiments.workloads.collectives.workload import Collective
-from protocols.reduction.arithmetic import Reduction
+from protocols.reduction.arithmetic import Reduction, float_limits
 from protocols.reduction.data_types import NARROW_FLOATS, DataType
 from protocols.wire.message import split
 
@@ -83,11 +83,9 @@ class Tensors:
         exact = inputs.sum(axis=0, dtype=np.float64) / divisor
         if self.dtype.kind == "i":
             return exact, inputs.sum(axis=0, dtype=self.dtype.type), None
-        import ml_dtypes
-
         # In any order, n - 1 additions err by at most about (n - 1) * eps/2 * sum|x|.
         # The rest covers NumPy's own sum and the division.
-        limits = ml_dtypes.finfo(self.dtype)  # type: ignore[no-untyped-call]
+        limits = float_limits(self.dtype)
         magnitude = np.abs(inputs).sum(axis=0, dtype=np.float64)
         return exact, exact, len(inputs) * float(limits.eps) * magnitude / divisor + float(limits.smallest_subnormal)
 

@@ -34,7 +34,7 @@ class LiveBackend(MininetBackend):
         self._tap_descriptors: dict[LinkEnd, int] = {}
 
     def _new_net(self) -> Any:
-        return LiveNet(self.network.layout.graph)
+        return LiveNet(self.network.layout.cabling)
 
     def mac_counters_from(self, end: LinkEnd) -> MacCounters:
         mac_counters = self.carriers[end].mac_counters

@@ -10,7 +10,7 @@ from subprocess import PIPE, STDOUT
 from typing import Any
 
 from fabric.backends.mininet_nodes import FabricNet, FabricSwitch
-from topologies.graphs import Graph
+from topologies.cabling import Cabling
 
 from mininet.log import output  # isort: skip (after our modules, which provide its distutils)
 
@@ -33,8 +33,8 @@ class LiveSwitch(FabricSwitch):
 class LiveNet(FabricNet):
     on_link: Callable[[str, str, bool], None]
 
-    def __init__(self, graph: Graph) -> None:
-        super().__init__(graph, LiveSwitch)
+    def __init__(self, cabling: Cabling) -> None:
+        super().__init__(cabling, LiveSwitch)
 
     def build(self) -> None:
         super().build()

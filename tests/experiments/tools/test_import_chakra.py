@@ -13,7 +13,7 @@ import pytest
 from experiments import load
 from experiments.support.compressed_files import read_unpacked
 from experiments.support.errors import InputError
-from experiments.tools.bench.processes import _measure
+from experiments.tools.bench.processes import measure
 from experiments.workloads.traces.trace import read_trace
 from support import FABRICLAB, cli
 from tracing import (
@@ -288,7 +288,7 @@ def test_a_million_nodes_import_in_2_gib_and_replay():
             yield compute(n, 3, after, name=f"kernel {n}", is_cpu_op=False) if n % 100 else collective(n, 0, after)
 
     command = [FABRICLAB, "import", "chakra", str(chakra(nodes())), "--gpus=2", "--out=out.toml"]
-    _, mib = _measure(command, Path())  # as a child of pytest, its peak would start at pytest's
+    _, mib, _ = measure(command, Path())  # as a child of pytest, its peak would start at pytest's
     assert mib < 2048
     record = replay()
     assert step_us(record) == 990_000 * 3 and len(record.collectives) == 10_000

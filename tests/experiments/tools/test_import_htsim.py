@@ -43,7 +43,7 @@ def test_the_command_lists_what_it_assumed_and_ignored():
 
 def test_three_tiers_make_a_fat_tree():
     topology = "Nodes 16\nTiers 3\nPodsize 4\n" + tier(0, 2, 2) + tier(1, 2, 2) + tier(2, 4)
-    graph = imported(topology, FLOW.replace("Nodes 8", "Nodes 16")).runs[0][1].layout.graph
+    graph = graphs.as_graph(imported(topology, FLOW.replace("Nodes 8", "Nodes 16")).runs[0][1].layout.cabling)
     assert nx.vf2pp_is_isomorphic(graph, graphs.fat_tree(4, 1, 1, 1))
 
 

@@ -22,7 +22,7 @@ _FULL_SERVER = 8
 def check_rails(context: Context) -> None:
     """Warns where `server.gpus` cuts a rail topology into other servers than it names. Without spines, refuses it."""
     layout, gpus = context.layout, context.settings.gpus_per_server
-    rails = layout.graph.graph.get("rails", gpus)
+    rails = layout.cabling.rails or gpus
     if gpus == rails or (gpus > _FULL_SERVER and not gpus % rails):  # the latter is a rack of trays, as in an NVL72
         return
     hosts = len(layout.gpus)
