@@ -1,15 +1,14 @@
 """Progress and tables in the terminal. Users' names are never read as markup."""
 
+import shutil
+import sys
 from datetime import timedelta
 from pathlib import Path
 from time import monotonic
 from typing import Self
 
 import click
-import rich.box
-import rich.table
-from rich.console import Console
-from rich.text import Text
+from rich.cells import cell_len
 
 from experiments.reporting.assumptions import assumptions
 from experiments.reporting.escaping import one_line
@@ -30,12 +29,13 @@ class ProgressDisplay:
         self._kept = 0  # runs that had finished earlier
         self._started = self._shown = monotonic()
         self._bar = None
-        if (console := Console(stderr=True)).is_terminal:
+        if sys.stderr is not None and sys.stderr.isatty():
+            from rich.console import Console
             from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
             columns = (BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False))
             # With no thread of its own, since a study forks.
-            self._bar = Progress(*columns, console=console, transient=True, auto_refresh=False)
+            self._bar = Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False)
             self._task = self._bar.add_task("", total=len(labels))
 
     def __enter__(self) -> Self:
@@ -73,18 +73,24 @@ class ProgressDisplay:
 
 
 def show_table(table: Table) -> None:
-    shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
+    """Prints a table. A narrow terminal may wrap its lines, but no figure is ever cut short.
+
+    It is laid out here, since importing and using Rich's tables takes longer than a small run.
+    """
+    height = max((column.heading.count("\n") + 1 for column in table.columns), default=0)
+    columns = []
     for column in table.columns:
-        shown.add_column(Text(column.heading), justify="right" if column.is_figure else "left")
-    for row in table.rows:
-        shown.add_row(*(Text(one_line(column.show(row))) for column in table.columns))
-    terminal_width = Console().width if Console().is_terminal else 10_000
-    console = Console(width=10_000)  # a narrow terminal may wrap the lines, but no figure is ever cut short
-    if console.measure(shown).maximum + len(table.columns) <= terminal_width:
-        shown.padding = (0, 1, 0, 0)
-    console.print(Text(one_line(table.title), style="bold"))
-    console.print(shown)
-    console.print()
+        heading = column.heading.split("\n")
+        cells = [*[""] * (height - len(heading)), *heading, *(one_line(column.show(row)) for row in table.rows)]
+        width = max(map(cell_len, cells))
+        justify = str.rjust if column.is_figure else str.ljust
+        columns.append([justify(cell, width + len(cell) - cell_len(cell)) for cell in cells])
+    widest = sum(cell_len(cells[0]) + 2 for cells in columns) - 1
+    gap = " " if sys.stdout.isatty() and widest > shutil.get_terminal_size().columns else "  "
+    lines = [gap.join(cells) for cells in zip(*columns, strict=True)]
+    rule = "─" if (sys.stdout.encoding or "utf-8").lower().startswith("utf") else "-"
+    click.secho("\n".join([one_line(table.title), *lines[:height]]), bold=True)
+    click.echo("\n".join([rule * max(map(cell_len, lines[:1]), default=0), *lines[height:], ""]))
 
 
 def show_result(result: Result | StudyResult) -> None:

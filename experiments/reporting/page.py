@@ -8,10 +8,12 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from experiments.reporting.tables import Table
+from experiments.reporting.template_cache import TemplateCache
 from experiments.results.reading import Result
 
 _TEMPLATES = Environment(
     loader=PackageLoader("experiments.reporting"),
+    bytecode_cache=TemplateCache(__file__),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,

@@ -141,6 +141,19 @@ def write_result(path: Path, content: str | bytes) -> None:
     write_whole(path, content)
 
 
+def csv_cells(cells: Sequence[object]) -> str:
+    """Returns cells as `write_csv` writes them, for a caller that repeats them in many lines of its own."""
+    text = io.StringIO()
+    guarded = [f"'{cell}" if type(cell) is str and cell.startswith(_NEEDS_GUARD) else cell for cell in cells]
+    csv.writer(text, lineterminator="\n").writerow(guarded)
+    return text.getvalue().removesuffix("\n")
+
+
+def write_lines(path: Path, columns: Sequence[str], lines: Iterable[str]) -> None:
+    """Writes a CSV file whose rows are already text, without their line endings."""
+    write_result(path, "\n".join([csv_cells(columns), *lines, ""]))
+
+
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

@@ -1,14 +1,19 @@
-"""Writes the time series of the ports that saw the most, of the watched queue pairs, and coarsely of all links."""
+"""Writes the time series of the ports that saw the most, of the watched queue pairs, and coarsely of all links.
+
+A run has tens of thousands of these rows, and most of their values repeat. So each name and each value is turned into
+text once, which is several times as fast as the csv module.
+"""
 
 import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from heapq import nlargest
 from itertools import pairwise
 from pathlib import Path
 
-from experiments.results.files import nanoseconds, write_csv, write_result
+from experiments.results.files import csv_cells, nanoseconds, write_csv, write_lines, write_result
 from experiments.results.record import RunRecord, SampleRecord
 from protocols.units import NS, SECOND
 
@@ -23,11 +28,11 @@ _STEPS_OF_ALL_LINKS = 16_384
 
 
 def write_series(folder: Path, record: RunRecord) -> None:
-    write_csv(folder / "ports.csv", PORT_COLUMNS, _port_rows(record))
+    write_lines(folder / "ports.csv", PORT_COLUMNS, _port_lines(record))
     if record.samples and _by_priority(record.samples[-1]):
         write_csv(folder / "priorities.csv", PRIORITY_COLUMNS, _priority_rows(record))
-    write_csv(folder / "senders.csv", SENDER_COLUMNS, _sender_rows(record))
-    write_csv(folder / "controllers.csv", VARIABLE_COLUMNS, _variable_rows(record))
+    write_lines(folder / "senders.csv", SENDER_COLUMNS, _sender_lines(record))
+    write_lines(folder / "controllers.csv", VARIABLE_COLUMNS, _variable_lines(record))
     write_result(folder / "links.json", json.dumps(_links(record), separators=(",", ":")) + "\n")
 
 
@@ -35,22 +40,23 @@ def _gbps(size: float, picoseconds: int) -> float:
     return round(size * 8000 / picoseconds, 6)
 
 
-def _port_rows(record: RunRecord) -> Iterator[Sequence[object]]:
+def _port_lines(record: RunRecord) -> Iterator[str]:
     ports, count = record.ports, record.series_ports
     chosen: set[int] = set()
     counted = [port.packets for port in ports if port.packets is not None]
     measures = [each.peak_queue_bytes for each in counted], [each.paused_time for each in counted]
     for values in (*measures, [port.tx_bytes for port in ports]):
         chosen |= {index for index in nlargest(count, range(len(values)), values.__getitem__) if values[index]}
+    names = {n: csv_cells((ports[n].end.node, ports[n].end.port, ports[n].end.peer)) for n in sorted(chosen)}
+    gbps = cache(lambda size, interval: str(_gbps(size, interval)))
+    fraction = cache(lambda paused, interval: str(round(paused / interval, 6)))
     for before, after in pairwise(record.samples):
-        time, interval, old, new = nanoseconds(after.time), after.time - before.time, before.packets, after.packets
-        for index in sorted(chosen):
-            end = ports[index].end
-            yield (
-                time, end.node, end.port, end.peer, new and new.queue_bytes[index],
-                _gbps(after.wire_bytes[index] - before.wire_bytes[index], interval),
-                new and old and round((new.paused_time[index] - old.paused_time[index]) / interval, 6),
-            )  # fmt: skip
+        time, interval, old, new = str(nanoseconds(after.time)), after.time - before.time, before.packets, after.packets
+        sent_before, sent = before.wire_bytes, after.wire_bytes
+        for index, name in names.items():
+            queue = new.queue_bytes[index] if new else ""
+            paused = fraction(new.paused_time[index] - old.paused_time[index], interval) if new and old else ""
+            yield f"{time},{name},{queue},{gbps(sent[index] - sent_before[index], interval)},{paused}"
 
 
 def _by_priority(sample: SampleRecord) -> Mapping[tuple[int, int], tuple[int | None, float]]:
@@ -104,24 +110,24 @@ def _links(record: RunRecord) -> dict[str, object]:
     }
 
 
-def _sender_rows(record: RunRecord) -> Iterator[Sequence[object]]:
+def _sender_lines(record: RunRecord) -> Iterator[str]:
+    names = list(map(csv_cells, record.watched_senders))
+    gbps = cache(lambda size, interval: str(_gbps(size, interval)))
+    limits = cache(lambda rate, window: f"{round(rate / 1e9, 6)},{round(window) if window < math.inf else ''}")
     for before, after in pairwise(record.samples):
-        time, interval, own = nanoseconds(after.time), after.time - before.time, after.packets
-        for index, sender in enumerate(record.watched_senders):
-            yield (
-                time, *sender,
-                _gbps(after.sent_bytes[index] - before.sent_bytes[index], interval),
-                own and round(own.allowed_rate[index] / 1e9, 6),
-                round(own.window[index]) if own and own.window[index] < math.inf else None,
-            )  # fmt: skip
+        time, interval, own = str(nanoseconds(after.time)), after.time - before.time, after.packets
+        sent_before, sent = before.sent_bytes, after.sent_bytes
+        for index, name in enumerate(names):
+            allowed = limits(own.allowed_rate[index], own.window[index]) if own else ","
+            yield f"{time},{name},{gbps(sent[index] - sent_before[index], interval)},{allowed}"
 
 
-def _variable_rows(record: RunRecord) -> Iterator[Sequence[object]]:
-    for sample in record.samples:
-        time = nanoseconds(sample.time)
-        for sender, values in zip(
-            record.watched_senders, sample.packets.variables if sample.packets else (), strict=False
-        ):
-            for name, value in zip(record.variables, values or (), strict=False):
+def _variable_lines(record: RunRecord) -> Iterator[str]:
+    names = [[csv_cells((*sender, variable)) for variable in record.variables] for sender in record.watched_senders]
+    shown = cache(lambda value: str(float(f"{value:.9g}")))
+    for sample in record.samples if record.variables else ():
+        time = str(nanoseconds(sample.time))
+        for own, values in zip(names, sample.packets.variables if sample.packets else (), strict=False):
+            for name, value in zip(own, values or (), strict=False):
                 if not math.isnan(value):  # which stands for a variable of another entry's controller
-                    yield time, *sender, name, float(f"{value:.9g}")
+                    yield f"{time},{name},{shown(value) if value else float(value)}"  # a cache takes -0.0 for 0.0

@@ -14,10 +14,12 @@ from experiments.running.engines import ENGINES
 from experiments.running.ideal import with_ideal_times
 from experiments.running.packet_experiment import PacketExperiment
 from experiments.scenario.plan import Plan
+from experiments.scenario.registry import Registry
+from experiments.scenario.loading import Scenario
+from importlib import import_module
 from fabric.backends.base import Backend
-from fabric.backends.mininet import MininetBackend
 
-BACKENDS: dict[str, type[Backend]] = {"sim": Backend, "mininet": MininetBackend}
+BACKENDS = Registry("back end", {"sim": Backend, "mininet": "fabric.backends.mininet:MininetBackend"})
 
 Watcher = Callable[[float], bool]  # gets the share that is done, and says whether to go on
 OnMininet = Callable[[Any], None]
@@ -31,6 +33,16 @@ class Options:
     codec: str
     pcap: bool
     plots: bool
+
+
+def preload(scenario: Scenario, options: Options) -> None:
+    """Imports the libraries that the runs will need, so that forked processes need not each import them."""
+    for _, plan in scenario.runs:
+        for entry in plan.config.traffic:
+            if entry.enabled:
+                entry.preload()
+    if options.plots:
+        import_module("experiments.reporting.run_plots")
 
 
 def execute(plan: Plan, folder: Path, options: Options, watcher: Watcher, on_mininet: OnMininet | None) -> None:
@@ -76,7 +88,7 @@ def _run_packets(
     ):
         for capture in backend.captures:
             give_to_sudo_caller(capture.path)
-        if on_mininet is not None and isinstance(backend, MininetBackend):
+        if on_mininet is not None:
             on_mininet(backend.net)
         experiment.run(backend, should_go_on)
-    return backend.wire_frames
+    return int(backend.wire_frames)

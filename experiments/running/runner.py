@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from experiments.reporting.report import write_report
-from experiments.results.reading import Result, StudyResult, open_result
+from experiments.results.reading import Result, StudyResult
 from experiments.running import folders
-from experiments.running.execution import BACKENDS, OnMininet, Options, execute
+from experiments.running.execution import BACKENDS, OnMininet, Options, execute, preload
 from experiments.running.studies.conductor import conduct
 from experiments.running.studies.task import Pool, Supervisor, run_here
 from experiments.scenario.limits import estimate
@@ -61,7 +61,7 @@ def run(
         _check_backend(scenario, backend)
     options = Options(backend, codec, pcap, plots)
     with (
-        _pool(min(jobs, len(scenario.runs)), scheduler, on_mininet) as pool,
+        _pool(scenario, options, jobs, scheduler, on_mininet) as pool,
         Interrupts() as interrupts,
         # Whoever passes on_mininet may change the runs, so none of them can stand for another.
         folders.claim(
@@ -71,11 +71,11 @@ def run(
         folder = claim.folder
         supervisor = Supervisor(on_progress or (lambda *_: None), lambda: interrupts.requested)
         if scenario.is_study:
-            conduct(scenario, claim, options, pool, supervisor)
+            result: Result | StudyResult = conduct(scenario, claim, options, pool, supervisor)
         else:
             supervisor.on_progress(0, 0.0)
             execute(scenario.runs[0][1], folder, options, partial(supervisor.watch, 0), on_mininet)
-        result = open_result(folder)
+            result = Result(folder)
         write_report(result, scenario.name, plots)
     if interrupts.requested:
         raise InterruptedRun(result)
@@ -139,15 +139,16 @@ def _check_backend(scenario: Scenario, backend: str) -> None:
 
 
 @contextmanager
-def _pool(jobs: int, scheduler: str | None, on_mininet: OnMininet | None) -> Iterator[Pool]:
+def _pool(scenario: Scenario, options: Options, jobs: int, scheduler: str | None, on_mininet: OnMininet | None) -> Iterator[Pool]:
     if scheduler is not None:
         from experiments.running.studies.cluster import connect
 
         with connect(scheduler) as pool:
             yield pool
-    elif jobs > 1:
+    elif min(jobs, len(scenario.runs)) > 1:
         from experiments.running.studies.processes import run_in_processes
 
+        preload(scenario, options)
         yield partial(run_in_processes, jobs=jobs)
     else:
         yield partial(run_here, on_mininet=on_mininet)

@@ -74,6 +74,9 @@ class Workload(Table):
     def install(self, cluster: Cluster, config: Config) -> Any:
         """Opens its channels, schedules its start, and returns its `workloads.traffic.Traffic`."""
 
+    def preload(self) -> None:
+        """Imports what `install` would, so that a study's processes inherit it."""
+
     def named_hosts(self) -> dict[str, list[str]]:
         values = {key: getattr(self, key) or [] for key in self.host_keys}
         return {key: [value] if isinstance(value, str) else value for key, value in values.items()}

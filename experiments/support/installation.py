@@ -70,6 +70,7 @@ def pip_command(package: str) -> str:
     return shlex.join([sys.executable, "-m", "pip", "install", package])
 
 
+@cache
 def package_version(name: str) -> str | None:
     try:
         return metadata.version(name)

@@ -31,13 +31,12 @@ class Reduction:
         self.dtype = numpy_type(dtype)
         self.ranks = ranks
 
+    @np.errstate(over="ignore", invalid="ignore")  # overflow shows in the result, where its check reports it
     def combine(self, parts: list[bytes], complete: bool) -> bytes:
         """Reduces `parts` in order, rounding at each step. `complete` says that they hold every rank's data."""
         total = np.frombuffer(parts[0], self.dtype)
-        # Overflow shows in the result, where the check against NumPy reports it.
-        with np.errstate(over="ignore", invalid="ignore"):
-            for part in parts[1:]:
-                total = _UFUNCS[self.operation](total, np.frombuffer(part, self.dtype))
-            if complete and self.operation == "avg":
-                total = (total.astype(np.float64) / self.ranks).astype(self.dtype)
+        for part in parts[1:]:
+            total = _UFUNCS[self.operation](total, np.frombuffer(part, self.dtype))
+        if complete and self.operation == "avg":
+            total = (total.astype(np.float64) / self.ranks).astype(self.dtype)
         return total.tobytes()

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from experiments.results.files import list_in_manifest
-from experiments.results.reading import Result
+from experiments.results.reading import Result, StudyResult
 from experiments.running import folders, study_table
 from experiments.running.execution import Options
 from experiments.running.studies.task import Pool, Supervisor, Task
@@ -13,10 +13,10 @@ from experiments.scenario.loading import Scenario
 from experiments.support.installation import launcher
 
 
-def conduct(scenario: Scenario, claim: folders.Claim, options: Options, pool: Pool, supervisor: Supervisor) -> None:
+def conduct(scenario: Scenario, claim: folders.Claim, options: Options, pool: Pool, supervisor: Supervisor) -> StudyResult:
     runs = scenario.runs
     places = [claim.folder / folders.run_folder_name(number, len(runs), *run) for number, run in enumerate(runs)]
-    with_results = set(claim.finished)
+    results = {place: Result(place) for place in claim.finished}
     crashes: dict[Path, str] = {}
     for number, place in enumerate(places):
         if place in claim.finished:
@@ -40,12 +40,15 @@ def conduct(scenario: Scenario, claim: folders.Claim, options: Options, pool: Po
             if outcome.crash:
                 crashes[place] = outcome.crash
             else:
-                with_results.add(place)
-                if Result(place).summary["status"] != "interrupted":
+                results[place] = Result(place)
+                if results[place].summary["status"] != "interrupted":
                     claim.mark_finished(place)
             supervisor.on_progress(outcome.task.number, 1.0)
     rows = [
-        study_table.row(*run, Result(place) if place in with_results else None, crashes.get(place, ""))
+        study_table.row(*run, results.get(place), crashes.get(place, ""))
         for run, place in zip(runs, places, strict=True)
     ]
     study_table.write(claim.folder, rows, list(runs[0][0].varied))
+    study = StudyResult(claim.folder)
+    study.results = [results[place] for place in places if place in results]  # so that they are not read again
+    return study

@@ -1,14 +1,13 @@
-"""Gives each run a process of its own, so that one that dies takes no other with it."""
+"""Shares a study's runs among local processes. One that dies loses only the run that it was on, and is replaced."""
 
+import gc
 import multiprocessing
 import os
 import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
-from itertools import islice
-from multiprocessing import resource_tracker
+from itertools import chain, islice
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
@@ -31,8 +30,7 @@ def run_in_processes(tasks: Iterable[Task], supervisor: Supervisor, jobs: int) -
             if supervisor.should_stop() and not told_to_stop:
                 told_to_stop = True
                 for pipe in running:
-                    with suppress(OSError):
-                        pipe.send(None)
+                    _send(pipe, None)
             ready = wait(list(running), timeout=0.1)
             for pipe in [each for each in running if each in ready]:
                 task, process = running[pipe]
@@ -40,12 +38,18 @@ def run_in_processes(tasks: Iterable[Task], supervisor: Supervisor, jobs: int) -
                 if isinstance(message, float):
                     supervisor.on_progress(task.number, message)
                     continue
-                process.join()
-                pipe.close()
-                del running[pipe]
                 if isinstance(message, WriteError):
                     raise message
                 yield Outcome(task, message)
+                # After a crash the process may be in any state, so it gets no further run.
+                following = None if message else next(waiting, None)
+                _send(pipe, following)
+                if following is not None:
+                    running[pipe] = following, process
+                else:
+                    process.join()
+                    pipe.close()
+                    del running[pipe]
     finally:
         for task, process in running.values():
             process.kill()
@@ -56,9 +60,6 @@ def run_in_processes(tasks: Iterable[Task], supervisor: Supervisor, jobs: int) -
 def _start(task: Task) -> tuple[Connection, BaseProcess]:
     # A fork inherits our imports, which take longer than a small run. It is safe only on Linux.
     context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
-    import_module("experiments.workloads.collectives.traffic")
-    if task.options.plots:
-        import_module("experiments.reporting.run_plots")
     ours, theirs = context.Pipe()
     process = context.Process(target=_work, args=(task, theirs, os.getpid()))
     with _stop_signals_blocked():
@@ -67,12 +68,20 @@ def _start(task: Task) -> tuple[Connection, BaseProcess]:
     return ours, process
 
 
+def _send(pipe: Connection, task: Task | None) -> None:
+    """Gives a process its next run, or with None tells it to stop. If it has died, the next read says so."""
+    with suppress(OSError):
+        pipe.send(task)
+
+
 @contextmanager
 def _stop_signals_blocked() -> Iterator[None]:
     """Blocks Ctrl-C while a process spawns. It inherits the mask but no handler, and would die amid its imports."""
     if sys.platform in ("linux", "win32"):  # Linux forks, and Windows cannot block a signal
         yield
         return
+    from multiprocessing import resource_tracker
+
     resource_tracker.ensure_running()  # starting it unblocks them
     before = signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals())
     try:
@@ -93,7 +102,8 @@ def _receive(pipe: Connection, process: BaseProcess) -> float | str | WriteError
     return message
 
 
-def _work(task: Task, pipe: Connection, parent: int) -> None:
+def _work(first: Task, pipe: Connection, parent: int) -> None:
+    gc.freeze()  # or each collection would copy the parent's memory, page by page
     for number in stop_signals():
         signal.signal(number, lambda *_: None)  # the parent says when to stop
 
@@ -103,8 +113,16 @@ def _work(task: Task, pipe: Connection, parent: int) -> None:
         pipe.send(float(done))
         return not pipe.poll()
 
-    with suppress(ConnectionError):  # the parent was killed
-        try:
-            pipe.send(perform(task, watcher))
-        except WriteError as error:
-            pipe.send(error)
+    def next_task() -> Task | None:
+        while not pipe.poll(0.1):  # a fork holds the parent's end too, so the pipe would never close
+            if os.getppid() != parent:
+                return None
+        task: Task | None = pipe.recv()
+        return task
+
+    with suppress(ConnectionError, EOFError):  # the parent was killed
+        for task in chain([first], iter(next_task, None)):
+            try:
+                pipe.send(perform(task, watcher))
+            except WriteError as error:
+                pipe.send(error)

@@ -1,5 +1,6 @@
 """One run of a study, in a form that another process or machine can carry out."""
 
+import gc
 import tomllib
 import warnings
 from collections.abc import Callable, Generator, Iterable
@@ -49,6 +50,7 @@ Pool = Callable[[Iterable[Task], Supervisor], Outcomes]
 
 def perform(task: Task, watcher: Watcher, on_mininet: OnMininet | None = None) -> str:
     """Carries out a run, and returns why it wrote no results, or "". A WriteError stops the whole study."""
+    gc.collect()  # the network of the run before is full of cycles, and would stay in memory beside this one
     try:
         with warnings.catch_warnings(action="ignore", category=FabriclabWarning):  # given when the study was loaded
             document = tomllib.loads((task.folder / "scenario.toml").read_text(encoding="utf-8"))

@@ -1,5 +1,6 @@
 """The `[[traffic]]` tables of collectives."""
 
+from importlib import import_module
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
@@ -179,6 +180,13 @@ class Collective(Workload, TableWithPlugins):
 
     def transport_in_place_of(self, transport: type[Endpoint]) -> str | None:
         return "rc" if transport.is_lossy and self.picks_links() else None  # switches reduce over RC
+
+    def preload(self) -> None:
+        from protocols.reduction.arithmetic import numpy_type
+
+        import_module("experiments.workloads.collectives.traffic")
+        import_module("numpy.random")
+        numpy_type(self.dtype or "float32")
 
     def install(self, cluster: Cluster, config: Config) -> Traffic:
         from experiments.workloads.collectives.traffic import CollectiveTraffic  # NumPy is slow to import

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 from pathlib import Path
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from experiments.scenario.entries import Context, Estimate
@@ -71,6 +72,9 @@ class TraceWorkload(TraceKeys):
         if self._schedule is None:
             return Estimate()
         return estimate_replay(self._schedule, self.steps, self.traced, config)
+
+    def preload(self) -> None:
+        import_module("experiments.workloads.traces.replay")
 
     def install(self, cluster: Cluster, config: Config) -> Traffic:
         from experiments.workloads.traces.replay import Replay  # NumPy is slow to import

@@ -64,6 +64,14 @@ def test_a_process_that_dies_is_a_row_and_the_rest_go_on():
     assert [row["status"] for row in open_result("out").runs] == ["failed", "failed", "complete", "complete"]
 
 
+def test_two_processes_share_four_runs():
+    scenario = study(0, seeds=4)
+    with Path("mine.py").open("a") as file:
+        file.write(f"with open({str(Path('pids').resolve())!r}, 'a') as file: print(os.getpid(), file=file)\n")
+    assert cli("run", scenario, "--jobs=2", "--out=out", "--no-plots").returncode == 0
+    assert len(set(Path("pids").read_text().split())) == 3  # with the one that loads the study
+
+
 def test_a_rerun_does_only_what_is_missing():
     def started(**options):
         first_reports = {}
