@@ -94,7 +94,7 @@ def _convert(
     if file_format in ("ibnetdiscover", "simai"):
         return cabling.convert((simai if file_format == "simai" else ibnetdiscover).read(paths[0]), start)
     if file_format == "dot":
-        from experiments.tools.importers import dot  # pydot is slow to load
+        from experiments.tools.importers import dot  # Lark is slow to load
 
         return cabling.convert(dot.read(paths[0]), start)
     if file_format == "htsim":

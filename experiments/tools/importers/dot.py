@@ -1,29 +1,33 @@
 """Reads a Graphviz cabling plan, as Cumulus's PTM and topology converter and NVIDIA Air take them."""
 
 import re
-from collections.abc import Iterator
-from functools import cached_property
 from itertools import pairwise, product
 from pathlib import Path
-from typing import Any
 
-from pydot.dot_parser import GraphParser
-from pyparsing import ParseBaseException
+from lark import UnexpectedInput
 
 from experiments.support.errors import InputError
 from experiments.support.text_tables import MIB, check_nesting, line_at, read_text
 from experiments.tools.importers.base import some
 from experiments.tools.importers.cabling import Cable, Cabling, Node, natural_order
 from experiments.tools.importers.dot_roles import HOST, OUTSIDE, End, Ports, find_roles, is_management_port
+from experiments.tools.importers.dot_syntax import (
+    Assignment,
+    Body,
+    EdgeStatement,
+    Graph,
+    NodeStatement,
+    Point,
+    parse,
+    unquoted,
+)
 from protocols.units import RATE, TIME
 
-# pydot's time doubles with each level of subgraphs.
 MAX_FILE = MIB
 MAX_DEPTH = 5
 MAX_LINKS = 50_000
 
 _BEGINNING = re.compile(r'^[ \t]*(strict\s+)?(di)?graph\b\s*("[^"\n]*"|[\w.]+)?\s*\{', re.IGNORECASE | re.MULTILINE)
-_ENDPOINT = re.compile(r'("(?:[^"\\]|\\.)*"|[^:]*)(?::("(?:[^"\\]|\\.)*"|[^:]*))?', re.DOTALL)
 _COMPASS_POINTS = ("n", "ne", "e", "se", "s", "sw", "w", "nw", "c", "_")  # where an edge is drawn, and no ports
 _RATE_KEYS = ("speed", "rate", "bandwidth")
 _DELAY_KEYS = ("delay", "latency")
@@ -39,9 +43,9 @@ _Attributes = dict[str, str]
 
 def read(path: Path) -> Cabling:
     cabling, text = Cabling(path), read_text(path, MAX_FILE).replace("\N{NO-BREAK SPACE}", " ")
-    dot = _DotGraph(path, text)
-    dot.walk(graph := _parse(cabling, text), {}, {})
-    repeated = dot.merge_repeats(is_strict=bool(graph["strict"]))
+    dot, graph = _DotGraph(path), _parse(cabling, text)
+    dot.walk(graph.body, {}, {})
+    repeated = dot.merge_repeats(graph.is_strict)
     ports: dict[str, Ports] = {name: [] for name in dot.nodes}
     for (a, b), _ in dot.edges:
         ports[a[0]].append((a[1], b))
@@ -97,7 +101,7 @@ def _warn_of_unapplied(cabling: Cabling, dot: "_DotGraph", nodes: list[str]) -> 
         )
 
 
-def _parse(cabling: Cabling, text: str) -> dict[str, Any]:
+def _parse(cabling: Cabling, text: str) -> Graph:
     path = cabling.path
     without_comments = re.sub(r"/\*.*?(\*/|\Z)", lambda m: re.sub(".", " ", m[0]), text, flags=re.DOTALL)
     if not (beginning := _BEGINNING.search(without_comments)):
@@ -107,26 +111,22 @@ def _parse(cabling: Cabling, text: str) -> dict[str, Any]:
     text = "\n" * text.count("\n", 0, beginning.start()) + text[beginning.start() :]
     check_nesting(path, text, MAX_DEPTH)
     try:
-        graphs = GraphParser.parser.parse_string(text, parse_all=True)
-    except ParseBaseException as error:
+        graphs = parse(text)
+    except UnexpectedInput as error:
+        if getattr(getattr(error, "token", None), "type", "") == "$END":
+            raise InputError(f"{path}, line {error.line}: is not valid DOT: it ends before its closing }}") from None
+        rest = text[error.pos_in_stream :].partition("\n")[0].strip()
         raise InputError(
-            f"{path}, line {error.lineno}: is not valid DOT at {error.line.strip()[:80]!r}: {error.msg[:80]}; "
+            f"{path}, line {error.line}: is not valid DOT at {rest[:80]!r}; "
             'a name with a hyphen needs quotes, as in "leaf-1":"swp1" -- "gpu-1":"eth1"'
         ) from None
-    except RecursionError:
-        raise InputError(f"{path}: is nested too deeply") from None
     if len(graphs) > 1:
         raise InputError(f"{path}: has {len(graphs)} graphs; give each a file of its own")
-    return dict(graphs[0].obj_dict)
+    return graphs[0]
 
 
-def _unquoted(text: object) -> str:
-    word = "" if text is None else str(text)
-    return (word[1:-1].replace('\\"', '"') if len(word) > 1 and word[0] == word[-1] == '"' else word).strip()
-
-
-def _words(text: str) -> tuple[str, ...]:
-    return tuple(re.findall(r"\w+", text.lower()))
+def _plain(attributes: _Attributes) -> _Attributes:
+    return {unquoted(key).lower(): unquoted(value) for key, value in attributes.items()}
 
 
 def _edge_text(a: End, b: End) -> str:
@@ -136,8 +136,8 @@ def _edge_text(a: End, b: End) -> str:
 class _DotGraph:
     """The nodes and edges of a graph and its subgraphs, with the default attributes applied."""
 
-    def __init__(self, path: Path, text: str) -> None:
-        self.path, self.text = path, text
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self.nodes: dict[str, _Attributes] = {}
         self.edges: list[tuple[tuple[End, End], _Attributes]] = []
         self.graph_keys: set[str] = set()
@@ -145,41 +145,48 @@ class _DotGraph:
         self.unapplied: dict[str, str] = {}  # attributes of links that may matter, each with its first place
         self.bare_speeds = False
         self._spelling: dict[str, str] = {}
+        self._lines: dict[tuple[End, End], int] = {}  # where each edge is first listed
 
-    def walk(self, graph: Any, node_defaults: _Attributes, edge_defaults: _Attributes) -> list[End]:
+    def walk(self, body: Body, node_defaults: _Attributes, edge_defaults: _Attributes) -> list[End]:
         """Collects a graph's nodes and edges, and returns its nodes."""
         visited: list[End] = []
-        self.graph_keys |= set(graph["attributes"])
-        parts = (part for kind in ("nodes", "edges", "subgraphs") for same in graph[kind].values() for part in same)
-        for part in sorted(parts, key=lambda part: part["sequence"]):
-            attributes = {_unquoted(key).lower(): _unquoted(value) for key, value in part["attributes"].items()}
-            if "nodes" in part:
-                visited += self.walk(part, node_defaults, edge_defaults)
-            elif "points" in part:
-                near, far = (list(self._ends(point, node_defaults, edge_defaults)) for point in part["points"])
-                if len(self.edges) + len(near) * len(far) > MAX_LINKS:
-                    raise InputError(f"{self.path}: has more than {MAX_LINKS:,} links, the most for a DOT file")
-                self.edges += [(ends, edge_defaults | attributes) for ends in product(near, far)]
-                visited += near + far
-            elif part["name"].lower() == "node":
-                node_defaults = node_defaults | attributes
-            elif part["name"].lower() == "edge":
-                edge_defaults = edge_defaults | attributes
-            elif part["name"].lower() == "graph":
-                self.graph_keys |= set(attributes)
-            else:
-                visited += self._ends(part["name"], node_defaults, edge_defaults)
-                self.nodes[visited[-1][0]] |= attributes
+        for statement in body:
+            match statement:
+                case Assignment(key):
+                    self.graph_keys.add(key)
+                case EdgeStatement(points, lines, attributes):
+                    own = edge_defaults | _plain(attributes)
+                    ends = (self._ends(point, node_defaults, edge_defaults) for point in points)
+                    for (near, far), line in zip(pairwise(ends), lines, strict=True):
+                        self._join(near, far, own, line)
+                        visited += near + far
+                case NodeStatement(point, attributes) if point.name.lower() == "node":
+                    node_defaults = node_defaults | _plain(attributes)
+                case NodeStatement(point, attributes) if point.name.lower() == "edge":
+                    edge_defaults = edge_defaults | _plain(attributes)
+                case NodeStatement(point, attributes) if point.name.lower() == "graph":
+                    self.graph_keys.update(_plain(attributes))
+                case NodeStatement(point, attributes):
+                    visited += self._ends(point, node_defaults, edge_defaults)
+                    self.nodes[visited[-1][0]] |= _plain(attributes)
+                case _:
+                    visited += self.walk(statement, node_defaults, edge_defaults)
         return [(name, "") for name in dict.fromkeys(name for name, _ in visited)]
 
-    def _ends(self, point: Any, node_defaults: _Attributes, edge_defaults: _Attributes) -> Iterator[End]:
-        if not isinstance(point, str):
-            yield from self.walk(point, node_defaults, edge_defaults)
-        elif match := _ENDPOINT.match(point):
-            name = self._spelling.setdefault(_unquoted(match[1]).lower(), _unquoted(match[1]))
-            self.nodes.setdefault(name, dict(node_defaults))
-            port = _unquoted(match[2]).lower()
-            yield name, "" if port in _COMPASS_POINTS else port
+    def _ends(self, point: Point | Body, node_defaults: _Attributes, edge_defaults: _Attributes) -> list[End]:
+        if not isinstance(point, Point):
+            return self.walk(point, node_defaults, edge_defaults)
+        spelled, port = unquoted(point.name), unquoted(point.port).lower()
+        name = self._spelling.setdefault(spelled.lower(), spelled)
+        self.nodes.setdefault(name, dict(node_defaults))
+        return [(name, "" if port in _COMPASS_POINTS else port)]
+
+    def _join(self, near: list[End], far: list[End], attributes: _Attributes, line: int) -> None:
+        if len(self.edges) + len(near) * len(far) > MAX_LINKS:
+            raise InputError(f"{self.path}, line {line}: has more than {MAX_LINKS:,} links, the most for a DOT file")
+        for ends in product(near, far):
+            self.edges.append((ends, attributes))
+            self._lines.setdefault(ends, line)
 
     def merge_repeats(self, is_strict: bool) -> list[str]:
         """Keeps one edge for each cable, with the attributes of all, and returns the repeats.
@@ -221,15 +228,5 @@ class _DotGraph:
         return InputError(f"{self.place(a, b)}: {problem}")
 
     def place(self, a: End, b: End) -> str:
-        """Returns an edge's file, line and text. pydot keeps no line numbers, so the edge is looked up by its words."""
-        line = self._edge_lines.get(_words(" ".join((*a, *b))))
-        return f"{self.path}{f', line {line}' if line else ''}: {_edge_text(a, b)}"
-
-    @cached_property
-    def _edge_lines(self) -> dict[tuple[str, ...], int]:
-        lines: dict[tuple[str, ...], int] = {}
-        for number, line in enumerate(self.text.split("\n"), 1):
-            for statement in re.split(r"[;{}\[\]]", line):
-                for near, far in pairwise(re.split(r"--|->", statement)):
-                    lines.setdefault(_words(f"{near} {far}"), number)
-        return lines
+        """Returns an edge's file, line and text."""
+        return f"{self.path}, line {self._lines[a, b]}: {_edge_text(a, b)}"

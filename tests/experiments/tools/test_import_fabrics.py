@@ -197,6 +197,25 @@ def test_plain_graphviz_with_chains_and_sets():
     assert (result.document["topology"]["hosts"], links(result)[3][2]) == (["a", "b", "c"], "25Gbps")
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        'edge -- "h" + "2" [speed="25G"]',
+        'edge:swp2:n -> "h\\\n2" [color=red; label=<<b>a</b> b>, dashed][speed=25000]',
+        'SubGraph /* { */ "rack" # 1\n { EDGE [speed="25G"] edge -- h2 };;',
+        'rankdir = LR; size = -1.5; edge -- subgraph { h2 [ip=10.0.0.2] } [speed="25G"]',
+    ],
+)
+def test_the_forms_of_a_statement(statement):
+    result = imported(dot, f"graph {{ h1 -- edge\n{statement}\n}}")
+    assert links(result) == [["h1", "edge", ""], ["edge", "h2", "25Gbps"]]
+
+
+def test_an_edge_in_the_middle_of_a_chain_is_one_cable():
+    result = imported(dot, "graph { h1 -- {sw1 -- sw2} -- h2 }")
+    assert sorted("".join(link[:2]) for link in links(result)) == ["h1sw1", "h1sw2", "sw1h2", "sw1sw2", "sw2h2"]
+
+
 def test_names_stay_safe_and_distinct():
     hosts = ["a b", "a_b", "../x", "=1+1", "日本", "y" * 70, "y" * 71, "two\nlines"]
     result = imported(dot, "graph {" + "".join(f'sw -- "{host}";' for host in hosts) + "}")
@@ -242,6 +261,14 @@ def test_other_forms_of_a_file(reader, form):
         (dot, "graph {" + "{" * 10_000, "line 1: is nested more than 5"),
         (dot, "graph {" + " " * 2**20 + "}", "larger than 1 MiB"),
         (dot, "graph { a -- a }", "has 0 hosts"),
+        (dot, "graph {\na -- b\n", "line 2: is not valid DOT: it ends before its closing }"),
+        (dot, "graph {\nleaf-1 -- b }", "line 2: is not valid DOT at '-1 -- b }'; a name with a hyphen needs quotes"),
+        (dot, "graph { a -- b } graph { c -- d }", "has 2 graphs"),
+        (
+            dot,
+            "graph { {N} -- {N} }".replace("N", " ".join(map(str, range(300)))),
+            "more than 50,000 links",
+        ),
         (dot, SIMAI, "is no Graphviz file"),
     ],
     ids=lambda value: str(value)[:20],
