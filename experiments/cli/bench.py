@@ -14,6 +14,7 @@ _CASES_BY_MODULE = {
     "cases": ("128", "1024", "8192", "uet-128", "uet-1024", "websearch", "dcqcn", "aimd", "eos"),
     "flow_model": ("poisson", "poisson-10x", "405b", "100k"),
     "mininet": ("mininet",),
+    "large_inputs": ("all-to-all", "dot"),
     "commands": ("help", "main-job", "main-job-plots"),
 }
 _MODULES = {name: module for module, names in _CASES_BY_MODULE.items() for name in names}

@@ -9,6 +9,8 @@ import shutil
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -154,10 +156,11 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object
 def read_csv(path: Path, text_columns: Collection[str]) -> list[Row]:
     """Returns a file's rows. Cells outside `text_columns` become numbers where they can, and None where empty."""
     with path.open(newline="", encoding="utf-8") as file:
-        return [
-            {key: cell.removeprefix("'") if key in text_columns else _parse(cell) for key, cell in row.items()}
-            for row in csv.DictReader(file)
-        ]
+        rows = csv.reader(file)
+        columns = next(rows, [])
+        # Most cells repeat an earlier one of their column, and can then share its value.
+        parsers = [lru_cache(1024)(_text if name in text_columns else _parse) for name in columns]
+        return [dict(zip(columns, map(call, parsers, row), strict=True)) for row in rows if row]
 
 
 def read_cells(path: Path, columns: Sequence[str]) -> Iterator[list[str]]:
@@ -169,10 +172,14 @@ def read_cells(path: Path, columns: Sequence[str]) -> Iterator[list[str]]:
             yield [row[place].removeprefix("'") for place in places]
 
 
+def _text(cell: str) -> str:
+    return cell.removeprefix("'")
+
+
 def _parse(cell: str) -> object:
     if not cell:
         return None
     try:
         return int(cell) if cell.isdecimal() else float(cell)
     except ValueError:
-        return cell.removeprefix("'")
+        return _text(cell)

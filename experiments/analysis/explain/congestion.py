@@ -1,7 +1,8 @@
 """Identifies the problem at a link that delayed a connection."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
+from typing import NamedTuple
 
 from experiments.analysis.explain.breakdown import Problem, Shares
 from experiments.analysis.explain.drops import outage
@@ -13,6 +14,13 @@ from experiments.results.figures import grouped
 SLOW = 0.9  # of its nominal rate, or of the links beside it
 _MIN_OVERLAP = 0.2  # another flow is named if it overlaps this share of a connection's lifetime
 _FULL = 1.01  # demand over capacity, up to which a link has room
+
+
+class _Demand(NamedTuple):
+    """The rate at which the senders on some links could send, or their receivers receive, whichever is less."""
+
+    mean: float
+    peak: float  # if they had no other connections
 
 
 def at_link(stats: RunStats, link: LinkStats, delayed: ConnectionStats, achieved: float | None = None) -> Shares:
@@ -63,13 +71,14 @@ def _between_switches(stats: RunStats, link: LinkStats, links: list[LinkStats], 
     down = [each for each in links if each is not link and _is_out(each, delayed)]
     links = [each for each in links if each not in down]
     flows, capacity = _concurrent(link, delayed), sum(each.rate for each in links)
-    own, together = _demand([link], delayed) / link.rate, _demand(links, delayed) / capacity
+    here, everywhere = _demand([link], delayed), _demand(links, delayed)
+    own, together = here.mean / link.rate, everywhere.mean / capacity
     for last, senders in Counter(each.path[-1] for each in flows).most_common(1):
         if (together if stats.sprays(delayed) else own) <= _FULL and senders > 1 and last.peer in stats.hosts:
             return _at_receiver(last, delayed)
-    if _peak_demand([link], delayed) <= _FULL * link.rate and not stats.sprays(delayed):
+    if here.peak <= _FULL * link.rate and not stats.sprays(delayed):
         return {}
-    is_balanced, peak = len(links) == 1 or stats.sprays(delayed), _peak_demand(links, delayed) / capacity
+    is_balanced, peak = len(links) == 1 or stats.sprays(delayed), everywhere.peak / capacity
     share = 1.0 if is_balanced else max(0.0, min(1.0, (together - 1) / max(own - 1, 0.01)))
     shares = {} if is_balanced else {_collision(stats, link, links, flows): 1 - share}
     if peak <= _FULL:
@@ -110,31 +119,24 @@ def _collision(stats: RunStats, link: LinkStats, links: list[LinkStats], flows: 
 def _how_placed(stats: RunStats, connection: ConnectionStats) -> str:
     scenario, ends = stats.result.scenario, (connection.row["src"], connection.row["dst"])
     balance = scenario["switch"]["balance"]
-    if balance == "pinned" or any((pin["src"], pin["dst"]) == ends for pin in scenario.get("path", ())):
+    if balance == "pinned" or ends in stats.pinned:
         return "pinned to"
     if balance != "ecmp":
         return "balanced onto"
     return "routed over" if scenario["link"]["layer"] == "infiniband" else "hashed onto"
 
 
-def _peak_demand(links: list[LinkStats], delayed: ConnectionStats) -> float:
-    """Returns the rate of these links' senders or of their receivers, whichever is less, at their full rates."""
-    crossing = [each for link in links for each in link.overlaps(delayed)]
-    return min(sum(end.rate for end in {each.path[side] for each in crossing}) for side in (0, -1))
-
-
-def _demand(links: list[LinkStats], delayed: ConnectionStats) -> float:
-    """Returns the rate at which the end hosts of these links' connections could send and receive, whichever is less."""
-    crossing = [each for link in links for each in link.overlaps(delayed).items()]
-    demands = []
+def _demand(links: list[LinkStats], delayed: ConnectionStats) -> _Demand:
+    means, peaks = [], []
     for side in (0, -1):
-        here: dict[LinkStats, float] = {}
-        for other, share in crossing:
-            here[other.path[side]] = here.get(other.path[side], 0) + share
+        here = defaultdict[LinkStats, float](float)
+        for link in links:
+            for other, share in link.overlaps(delayed).items():
+                here[other.path[side]] += share
         # A host's link is divided among all its connections, wherever they go.
-        divided = {end: max(1.0, sum(end.overlaps(delayed).values())) for end in here}
-        demands.append(sum(end.rate * share / divided[end] for end, share in here.items()))
-    return min(demands)
+        means.append(sum(end.rate * share / max(1.0, end.mean_connections(delayed)) for end, share in here.items()))
+        peaks.append(sum(end.rate for end in here))
+    return _Demand(min(means), min(peaks))
 
 
 def _concurrent(link: LinkStats, delayed: ConnectionStats) -> list[ConnectionStats]:
@@ -144,7 +146,7 @@ def _concurrent(link: LinkStats, delayed: ConnectionStats) -> list[ConnectionSta
 
 
 def _flow_names(flows: list[ConnectionStats]) -> str:
-    names = list(dict.fromkeys(map(str, flows)))
+    names = list(dict.fromkeys([each.name for each in flows]))
     if len(names) == 1 < len(flows):
         return f"the {len(flows)} connections {names[0]}"
     return f"the flow{'s' if flows[1:] else ''} {first_few(names, 4)}"

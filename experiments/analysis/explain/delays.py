@@ -127,9 +127,12 @@ def _divide(excess: float, late: Breakdown, limits: Breakdown, waits: list[Break
 
 def _avoidable_wait(stats: RunStats, entry: Row, waits: list[Breakdown]) -> float:
     """Returns the most that one connection waited for problems other than the traffic's own fan-in and fan-out."""
-    shared = {each.row[end] for each in stats.connections if each.traffic != entry["name"] for end in ("src", "dst")}
     at_hosts = [each for wait in waits for each in wait.problems if each.kind in ("incast", "oversubscription")]
-    own = {each for each in at_hosts if len(each.where) == 2 and shared.isdisjoint(each.where)}
+    own = {
+        each
+        for each in at_hosts
+        if len(each.where) == 2 and all(stats.traffic_at.get(node, set()) <= {entry["name"]} for node in each.where)
+    }
     return max((sum(time for each, time in wait.problems.items() if each not in own) for wait in waits), default=0.0)
 
 

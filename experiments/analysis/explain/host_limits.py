@@ -34,7 +34,7 @@ def _problem(stats: RunStats, entry: Row, row: Row) -> Problem:
         finding = f"NVLink is the bottleneck: it runs at {gbps(row['actual'])}, and {best} {gbps(row['best'])}."
         return Problem(kind, tuple(dict.fromkeys(stats.server_of.values())), finding)
     if kind == "channels":
-        used = len({each.row["src"] for each in stats.connections if each.traffic == name})
+        used = len({each.row["src"] for each in stats.by_traffic.get(name, ())})
         nics = len(entry["ranks"])
         how = f"only {used} of its {nics} NICs send" if used < nics else "its NICs are unevenly loaded"
         finding = (

@@ -57,7 +57,7 @@ class PauseTracer:
             culprits = [] if is_storm else root.lossless(priority)
             held_up = {each for link in paused for each in link.lossless(priority) if _met_pauses(each, link)}
             held_up -= set(culprits)
-            victims = [each for each in self.stats.connections if each in held_up]
+            victims = sorted(held_up, key=lambda each: each.number)
             names = ([f"{each} ({each.traffic})" for each in own] for own in (culprits, victims))
             trees.append(PauseTree(root, priority, is_storm, paused, *(list(dict.fromkeys(each)) for each in names)))
         return sorted(trees, key=lambda tree: -sum(link.paused_ns(tree.priority) for link in tree.paused))

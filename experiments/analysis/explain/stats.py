@@ -3,19 +3,35 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from itertools import accumulate
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 import networkx as nx
 
 from experiments.results.figures import grouped
 from experiments.results.files import Row
 from experiments.results.reading import Result
+from protocols.units import NS
 
 Priority = int | None  # None stands for all lossless priorities, where their pauses cannot be told apart
+_START = attrgetter("start")
 _FLOW_KEY = itemgetter("traffic", "src", "dst", "start_ns", "ideal_ns")
+
+
+class _Times:
+    """Times in whole picoseconds, so that the difference of two large sums is exact."""
+
+    def __init__(self, times_ns: Iterable[float]) -> None:
+        self._times = sorted([round(time * NS) for time in times_ns])
+        self._sums = list(accumulate(self._times, initial=0))
+
+    def sum_up_to(self, limit: int) -> int:
+        """Returns their sum, with the limit in place of each later one."""
+        earlier = bisect_left(self._times, limit)
+        return self._sums[earlier] + (len(self._times) - earlier) * limit
 
 
 class LinkStats:
@@ -30,6 +46,9 @@ class LinkStats:
         self.was_down = bool(self.down_ns or counters.get("link_down_drops") or not counters["up"])
         self.pauses: dict[Priority, Row] = {None: counters}
         self.connections: list[ConnectionStats] = []  # in the order of their starts
+        # The analysis of one connection asks for these several times.
+        self._last_mean: tuple[ConnectionStats | None, float] = None, 0.0
+        self._last_overlaps: tuple[ConnectionStats | None, dict[ConnectionStats, float]] = None, {}
 
     def __str__(self) -> str:
         return f"{self.node} → {self.peer}"
@@ -52,13 +71,28 @@ class LinkStats:
 
     def overlaps(self, one: ConnectionStats) -> dict[ConnectionStats, float]:
         """Returns the connections on this link, each with the share of `one`'s lifetime that it overlaps."""
-        first = bisect_right(self._latest_ends, one.start)
-        candidates = self.connections[first : bisect_left(self.connections, one.end, key=lambda each: each.start)]
-        return {
-            each: (min(one.end, each.end) - max(one.start, each.start)) / one.time
-            for each in candidates
-            if each.end > one.start and one.time
-        }
+        if self._last_overlaps[0] is not one:
+            start, end, time = one.start, one.end, one.time
+            first, last = bisect_right(self._latest_ends, start), bisect_left(self.connections, end, key=_START)
+            shares = {
+                each: ((end if end < each.end else each.end) - (start if start > each.start else each.start)) / time
+                for each in self.connections[first:last]
+                if each.end > start and time
+            }
+            self._last_overlaps = one, shares
+        return self._last_overlaps[1]
+
+    @cached_property
+    def _starts_and_ends(self) -> tuple[_Times, _Times]:
+        return _Times(each.start for each in self.connections), _Times(each.end for each in self.connections)
+
+    def mean_connections(self, one: ConnectionStats) -> float:
+        """Returns the mean number of connections on this link in `one`'s lifetime, which is the sum of `overlaps`."""
+        if self._last_mean[0] is not one:
+            (starts, ends), start, end = self._starts_and_ends, round(one.start * NS), round(one.end * NS)
+            open_time = ends.sum_up_to(end) - starts.sum_up_to(end) - ends.sum_up_to(start) + starts.sum_up_to(start)
+            self._last_mean = one, open_time / (end - start) if end > start else 0.0
+        return self._last_mean[1]
 
 
 @dataclass(frozen=True)
@@ -86,20 +120,22 @@ class Bottleneck:
 class ConnectionStats:
     """A row of connections.csv, with the links of its path."""
 
-    def __init__(self, row: Row, path: list[LinkStats]) -> None:
+    def __init__(self, number: int, row: Row, path: list[LinkStats]) -> None:
+        self.number = number
         self.row = row
         self.path = path
         self.hops: list[HopStats] = []  # recorded only for the most delayed connections
         self.bottlenecks: list[Bottleneck] = []  # likewise, and in the flow model in place of those
         self.has_hops = False
         self.traffic = str(row["traffic"])
+        self.name = f"{row['src']} → {row['dst']}"
         self.start, self.end = float(row["start_ns"]), float(row["end_ns"])
         self.time = self.end - self.start
         self.priority: Priority = None
         self.is_lossless = True
 
     def __str__(self) -> str:
-        return f"{self.row['src']} → {self.row['dst']}"
+        return self.name
 
 
 class RunStats:
@@ -123,9 +159,10 @@ class RunStats:
         self.leaving = grouped(self.links.values(), lambda link: link.node)
         self.entering = grouped(self.links.values(), lambda link: link.peer)
         self.connections = [
-            ConnectionStats(row, [self.links[x] for x in row["path"].split()]) for row in result.connections
+            ConnectionStats(number, row, [self.links[x] for x in row["path"].split()])
+            for number, row in enumerate(result.connections)
         ]
-        for connection in sorted(self.connections, key=lambda each: each.start):
+        for connection in sorted(self.connections, key=_START):
             for link in connection.path:
                 link.connections.append(connection)
         self._sort_by_priority()
@@ -173,6 +210,23 @@ class RunStats:
     @cached_property
     def ranks(self) -> dict[str, set[str]]:
         return {entry["name"]: set(entry.get("ranks", ())) for entry in self.result.scenario.get("traffic", ())}
+
+    @cached_property
+    def pinned(self) -> set[tuple[str, str]]:
+        """The senders and receivers that a `[[path]]` table names."""
+        return {(pin["src"], pin["dst"]) for pin in self.result.scenario.get("path", ())}
+
+    @cached_property
+    def by_traffic(self) -> dict[str, list[ConnectionStats]]:
+        return grouped(self.connections, lambda each: each.traffic)
+
+    @cached_property
+    def traffic_at(self) -> dict[str, set[str]]:
+        """The traffic entries that send or receive at each host."""
+        found: dict[str, set[str]] = {}
+        for host, traffic in {(each.row[end], each.traffic) for each in self.connections for end in ("src", "dst")}:
+            found.setdefault(host, set()).add(traffic)
+        return found
 
     @cached_property
     def _flow_times(self) -> dict[object, float | None]:

@@ -1,6 +1,5 @@
 """Splits one connection's measured waits into parts, and finds the problem behind each."""
 
-from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -69,10 +68,8 @@ class WaitAnalysis:
         return float(last.paused - self.row["paused_ns"] - self.row["resending_ns"]) if is_held else 0.0
 
     def _other_share(self, link: LinkStats) -> float:
-        sent: Counter[bool] = Counter()
-        for other in link.connections:
-            sent[other.traffic == self.connection.traffic] += other.row["tx_bytes"]
-        return sent[False] / max(1, sent.total())
+        total = sum(link.bytes_by_traffic.values())
+        return (total - link.bytes_by_traffic.get(self.connection.traffic, 0)) / max(1, total)
 
     def _is_own_fan_in(self, hop: HopStats) -> bool:
         """Returns whether only this collective's senders meet at the hop, as a tree's children do by design."""

@@ -7,6 +7,7 @@ import pytest
 from planted_pairs import DEVELOPMENT, MODEL, measure
 
 from experiments.analysis.explain.diagnosis import diagnose
+from experiments.analysis.explain.stats import ConnectionStats, LinkStats
 from experiments.analysis.explain.wording import duration, first_few
 from experiments.reporting.diagnosis_text import as_json, findings
 from support import allreduce, fabric, fault, flow, incast, loss, star
@@ -27,6 +28,19 @@ def test_two_planted_causes_are_both_named(seeds):
     assert sum(each.together == 2 for each in outcomes) >= len(seeds)
     assert sum(each.is_named and each.is_first for each in outcomes) >= 0.95 * len(outcomes)
     assert not any(false)
+
+
+@pytest.mark.parametrize(
+    ("life", "mean"), [((10, 20), 2.7), ((0, 40), 1.425), ((20, 30), 1), ((12.5, 13), 3), ((50, 60), 0), ((15, 15), 0)]
+)
+def test_the_mean_number_of_connections_on_a_link(life, mean):
+    def connection(start, end):
+        return ConnectionStats(0, {"traffic": "t", "src": "a", "dst": "b", "start_ns": start, "end_ns": end}, [])
+
+    link = LinkStats({"node": "a", "peer": "b", "rate_bps": 1, "up": 1})
+    link.connections = [connection(*each) for each in ((0, 40), (10, 20), (12, 19), (15, 15))]
+    assert link.mean_connections(connection(*life)) == pytest.approx(mean)
+    assert sum(link.overlaps(connection(*life)).values()) == pytest.approx(mean)
 
 
 def test_a_finding_gives_the_time_of_one_flow_beside_its_own(simulate):
