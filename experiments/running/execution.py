@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -13,10 +14,9 @@ from experiments.results.files import give_to_sudo_caller, staging
 from experiments.running.engines import ENGINES
 from experiments.running.ideal import with_ideal_times
 from experiments.running.packet_experiment import PacketExperiment
+from experiments.scenario.loading import Scenario
 from experiments.scenario.plan import Plan
 from experiments.scenario.registry import Registry
-from experiments.scenario.loading import Scenario
-from importlib import import_module
 from fabric.backends.base import Backend
 
 BACKENDS = Registry("back end", {"sim": Backend, "mininet": "fabric.backends.mininet:MininetBackend"})

@@ -139,7 +139,9 @@ def _check_backend(scenario: Scenario, backend: str) -> None:
 
 
 @contextmanager
-def _pool(scenario: Scenario, options: Options, jobs: int, scheduler: str | None, on_mininet: OnMininet | None) -> Iterator[Pool]:
+def _pool(
+    scenario: Scenario, options: Options, jobs: int, scheduler: str | None, on_mininet: OnMininet | None
+) -> Iterator[Pool]:
     if scheduler is not None:
         from experiments.running.studies.cluster import connect
 

@@ -13,7 +13,9 @@ from experiments.scenario.loading import Scenario
 from experiments.support.installation import launcher
 
 
-def conduct(scenario: Scenario, claim: folders.Claim, options: Options, pool: Pool, supervisor: Supervisor) -> StudyResult:
+def conduct(
+    scenario: Scenario, claim: folders.Claim, options: Options, pool: Pool, supervisor: Supervisor
+) -> StudyResult:
     runs = scenario.runs
     places = [claim.folder / folders.run_folder_name(number, len(runs), *run) for number, run in enumerate(runs)]
     results = {place: Result(place) for place in claim.finished}

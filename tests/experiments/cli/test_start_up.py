@@ -12,10 +12,13 @@ HEAVY = {
     "distributed", "google.protobuf", "matplotlib", "mininet", "ml_dtypes", "msgspec", "networkx", "numpy", "optuna",
     "rich.console", "scapy", "scipy", "setuptools", "experiments.workloads.training", "fabric.backends.mininet",
 }  # fmt: skip
-# Forked processes inherit the hook, and each prints what it imports itself.
+# Forked processes inherit the watcher, and each prints what it imports itself.
 WATCHED = """
 import os, sys
-sys.addaudithook(lambda event, about: event == "import" and os.write(2, f"imports {about[0]}\\n".encode()))
+class Watcher:
+    def find_spec(self, name, *where):
+        os.write(2, f"imports {name}\\n".encode())
+sys.meta_path.insert(0, Watcher())
 from experiments.cli import main
 main()
 """
@@ -28,21 +31,17 @@ def imports_of_a_run(document, *flags):
     return [line.split()[1] for line in done.stderr.splitlines() if line.startswith("imports ")]
 
 
-def heavy_among(names):
-    return {each for each in HEAVY for name in names if f"{name}.".startswith(f"{each}.")}
-
-
 @pytest.mark.parametrize(
     ("traffic", "needed"),
     [({"kind": "flows", "flows": "flows.csv"}, set()), (allreduce("ring", "4kB", dtype="float32"), {"numpy"})],
 )
 def test_a_run_without_plots_imports_no_heavy_library_that_it_can_do_without(traffic, needed, tmp_path):
     (tmp_path / "flows.csv").write_text("src,dst,size\nh0,h1,10kB\n")
-    assert heavy_among(imports_of_a_run(star(2, traffic), "--no-plots")) == needed
+    assert HEAVY.intersection(imports_of_a_run(star(2, traffic), "--no-plots")) == needed
 
 
 def test_the_processes_of_a_study_inherit_the_heavy_libraries():
     document = star(2, flow("h0", "h1", "10kB"), allreduce("ring", "4kB"), vary={"nic.mtu": [1024, 4096]})
     names = imports_of_a_run(document, "--jobs=2")
-    once = ("numpy._core", "numpy.random._generator", "matplotlib.figure", "jinja2.environment")
+    once = ("numpy", "numpy.random", "matplotlib", "jinja2")
     assert {name: names.count(name) for name in once} == dict.fromkeys(once, 1)
