@@ -34,17 +34,6 @@ class Queue(PacketQueue):
         self.rate: i64 = 0  # of the port
         self.waited: i64 = 0  # how long the packet at hand has been in the queue
 
-    def pop_last(self) -> None:
-        last, before = self.tail, self.head
-        if before is last:
-            self.pop()
-            return
-        while before is not None and before.next is not last:
-            before = before.next
-        assert last is not None and before is not None
-        before.next, self.tail = None, before
-        self.bytes -= last.frame_bytes
-
 
 def _require_action(marker: object, action: object, *arguments: object) -> object:
     if type(action) is not int or action not in (PASS, MARK, DROP, TRIM):

@@ -179,6 +179,10 @@ class Endpoint(Plugin):
         """Returns whether it can take such a frame from outside the model."""
         return opcode != READ and not is_read_response(opcode)
 
+    def _prefetch(self) -> i64:
+        """Reads the cache lines that its next packet will need, and returns a sum that has no meaning."""
+        return self._now + self.send_queue.acked + self.receive_queue.accepted
+
     def _window(self) -> float:
         """Returns the limit on unacknowledged bytes, for the time series."""
         return math.inf

@@ -1,6 +1,8 @@
 """Reads a `RunRecord` out of the packet engine. Nothing after this touches a device."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import TypeVar
 
 from experiments.results.record import (
     ConnectionRecord,
@@ -21,12 +23,14 @@ from fabric.network.cluster import PacketCluster
 from fabric.network.connections import Connection
 from fabric.network.flow_channel import FlowChannel
 from fabric.network.network import Network
-from fabric.network.sample import Sample
+from fabric.network.sampler import Sampler
 from fabric.nic.queue_pair import QueuePair
 from fabric.server.nvlink import NvPort
 from protocols.queueing import RED
 from protocols.wire.packet import PRIORITIES, priority_of
 from topologies.layout import LinkEnd
+
+T = TypeVar("T")
 
 _NO_PAUSES, _NO_TRAFFIC = PauseCounters(), TrafficCounters()
 
@@ -53,9 +57,7 @@ def record_of(experiment: PacketExperiment) -> RunRecord:
         priorities=list(_priority_records(network)),
         copies=list(_copies(experiment.cluster)),
         connections=list(_connections(experiment)),
-        samples=[
-            SampleRecord(each.time, each.wire_bytes, each.sent_bytes, _packet_sample(each)) for each in sampler.samples
-        ],
+        samples=list(_samples(sampler)),
         watched_senders=list(map(_sender, sampler.senders)),
         variables=sampler.variables,
     )
@@ -71,8 +73,21 @@ def _priority_records(network: Network) -> Iterator[PriorityRecord]:
             yield PriorityRecord(end, priority, *paused, own.frames, own.bytes, peak, own.marks, own.trims, own.drops)
 
 
-def _packet_sample(sample: Sample) -> PacketSample:
-    return PacketSample(*(getattr(sample, name) for name in PacketSample._fields))
+def _samples(sampler: Sampler) -> Iterator[SampleRecord]:
+    number_of = {port: number for number, port in enumerate(sampler.ports)}
+    numbers = [number_of[port] for port in sampler.ports_in_use]
+
+    def renumbered(by_place: dict[tuple[int, int], T]) -> dict[tuple[int, int], T]:
+        return dict(sorted(((numbers[place], priority), value) for (place, priority), value in by_place.items()))
+
+    for each in sampler.samples:
+        of_all = partial(each.of_all_ports, numbers=numbers, ports=len(number_of))
+        pauses = of_all("paused_time"), of_all("ever_paused"), renumbered(each.priority_paused_time)
+        senders = each.allowed_rate, each.window, each.variables
+        packets = PacketSample(
+            of_all("queue_bytes"), of_all("busy_time"), *pauses, *senders, renumbered(each.by_priority)
+        )
+        yield SampleRecord(each.time, of_all("wire_bytes"), each.sent_bytes, packets)
 
 
 def port_records(network: Network, end_time: int) -> list[PortRecord]:

@@ -1,1 +1,1 @@
-"""The discrete-event engine: the clock, each node's event queue, and the inbox of a device."""
+"""The discrete-event engine: the clock, each node's event queue, and each device's inbox."""

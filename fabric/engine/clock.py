@@ -8,10 +8,13 @@ window in one batch, and the order of the nodes changes no result. What concerns
 from collections.abc import Callable
 from typing import Final, NamedTuple, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
-from fabric.engine.device import MAX_BUCKETS, Buckets, Device
+from fabric.engine.device import Device
+from fabric.engine.due_times import BLOCK, DueTimes
 from fabric.engine.event_queue import EventQueue
+from fabric.engine.inbox import Sorter
 from protocols.units import NEVER
 
 # From an event at one node to the global event that it causes, such as the release of a barrier. It is a constant of
@@ -32,7 +35,13 @@ class Clock:
         self.window = min(lookahead, GLOBAL_DELAY // 2)
         self.devices: list[Device] = []
         self._sides: list[list[Device]] = []
-        self._buckets: Buckets = [None] * MAX_BUCKETS
+        self._placed: i64 = 0  # how many of `devices` have a place
+        self._at_place = vec[Device | None]()
+        self._second_side: i64 = 0  # its first block
+        self._due_times = DueTimes(0)
+        self._sorter: Final = Sorter()
+        self.prefetches = False
+        self._prefetched: i64 = 0  # is kept, or the compiler would leave the reads out
         self.globals = EventQueue()
         self.now: i64 = 0  # every node has run its events before this time
         self.stopped = False
@@ -60,19 +69,34 @@ class Clock:
         self.stopped = True
 
     def next_node_event(self) -> i64:
-        """Returns the time of the next device event, or the current time if any inbox holds packets."""
-        earliest: i64 = NEVER
-        for device in self.devices:
-            if device.waiting:
-                return self.now
-            earliest = min(earliest, device.event_queue.next_time())
-        return earliest
+        """Returns a time before which no device has work. That is the current time if any inbox holds packets."""
+        if self._placed != len(self.devices):
+            self._give_places()
+        return max(self.now, self._due_times.earliest())
+
+    def _give_places(self) -> None:
+        """Lines the devices up in whole blocks, side by side. Of those that share an event queue, the first runs it."""
+        line: list[Device | None] = []
+        seen: set[EventQueue] = set()
+        for side in self._sides or [self.devices]:
+            self._second_side = len(line) // BLOCK
+            for device in side:
+                if device.event_queue not in seen:
+                    seen.add(device.event_queue)
+                    line.append(device)
+            line += [None] * (-len(line) % BLOCK)
+        self._placed, self._at_place = len(self.devices), vec[Device | None](line)
+        due_times = self._due_times = DueTimes(len(line) // BLOCK)
+        for place, each in enumerate(line):
+            if each is not None:
+                each.event_queue.join(due_times, place)
+                each.inbox.join(due_times, place)
 
     def run(self, events: i64) -> bool:
         """Runs about that many events. Returns whether there may be more."""
         while events > 0 and not self.stopped:
             start = self.next_node_event()
-            next_global = self.globals.next_time()
+            next_global = self.globals.next_time
             if next_global == NEVER and start == NEVER:
                 return False
             if next_global <= start:
@@ -82,29 +106,51 @@ class Clock:
                 events -= self._run_sides(start, events)
             else:
                 end = min(start + self.window, next_global)
-                events -= self._run_each(self.devices, start, end)
+                events -= self._run_blocks(0, len(self._due_times.of_block), start, end)
                 self.now = end
         return not self.stopped
 
     def _run_sides(self, start: i64, events: i64) -> i64:
         """Runs the sides in turn until a global event, an idle spell or enough events, and leaves both at one time."""
-        behind, ahead = self._sides[0], self._sides[1]
+        first_is_behind = True
         reached = start
         count: i64 = 0
         idle_turns: i64 = 0
-        while count < events and idle_turns < 2 and reached < self.globals.next_time():
-            end = min(reached + self.window, self.globals.next_time())
-            ran = self._run_each(behind, start, end)
+        while count < events and idle_turns < 2 and reached < self.globals.next_time:
+            end = min(reached + self.window, self.globals.next_time)
+            ran = self._run_side(first_is_behind, start, end)
             count += ran
             idle_turns = 0 if ran else idle_turns + 1
-            behind, ahead, start, reached = ahead, behind, reached, end
-        count += self._run_each(behind, start, reached)
+            first_is_behind, start, reached = not first_is_behind, reached, end
+        count += self._run_side(first_is_behind, start, reached)
         self.now = reached
         return count
 
-    def _run_each(self, devices: list[Device], start: i64, end: i64) -> i64:
-        buckets = self._buckets
+    def _run_side(self, is_first: bool, start: i64, end: i64) -> i64:
+        if is_first:
+            return self._run_blocks(0, self._second_side, start, end)
+        return self._run_blocks(self._second_side, len(self._due_times.of_block), start, end)
+
+    def _run_blocks(self, first: i64, last: i64, start: i64, end: i64) -> i64:
+        due_times = self._due_times
         count: i64 = 0
-        for device in devices:
-            count += device.run(start, end, buckets)
+        for block in range(first, last):
+            if due_times.of_block[block] >= end:
+                continue
+            due_times.of_block[block] = NEVER
+            for place in range(block * BLOCK, (block + 1) * BLOCK):
+                if due_times.of_node[place] < end:
+                    count += self._take_turn(place, start, end)
+                due_times.of_block[block] = min(due_times.of_block[block], due_times.of_node[place])
+        return count
+
+    def _take_turn(self, place: i64, start: i64, end: i64) -> i64:
+        device = self._at_place[place]
+        assert device is not None
+        if self.prefetches:
+            self._prefetched ^= device.prefetch()
+        device.event_queue.announced = 0  # so that its own events announce nothing
+        count = device.run(start, end, self._sorter)
+        device.event_queue.announced = device.event_queue.next_time
+        self._due_times.of_node[place] = i64(0) if device.inbox.count else device.event_queue.next_time
         return count

@@ -9,26 +9,28 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final, final
 
+from librt.vecs import append, pop, vec
 from mypy_extensions import i64
 
+from fabric.engine.due_times import NOT_ON_A_CLOCK, DueTimes
+from fabric.engine.tournament import MAX_LEAVES, MAX_TIME, Tournament
 from protocols.units import NEVER
 
 ARRIVAL: Final = 0
 TIMER: Final = 1 << 40
 TRANSMISSION: Final = 2 << 40
 
-_MAX_WALK: Final = 24
+_NO_LEAF: Final = -1
 
 
 class Event:
     """A long-lived source of events, which is in its queue at most once."""
 
     def __init__(self, event_queue: EventQueue, rank: i64) -> None:
-        self.event_queue = event_queue
+        self.event_queue: Final = event_queue
         self.rank = rank
         self.time: i64 = NEVER
-        self.earlier: Event | None = None
-        self.later: Event | None = None
+        self.leaf: i64 = _NO_LEAF  # its own place in the tournament, once it has one
         self.heap_index: i64 = -1
         self.pending = False
 
@@ -37,10 +39,7 @@ class Event:
 
     @final
     def schedule(self, time: i64) -> None:
-        if self.pending:
-            self.event_queue.remove(self)
-        self.time = time
-        self.event_queue.add(self)
+        self.event_queue.schedule(self, time)
 
     @final
     def schedule_by(self, time: i64) -> None:
@@ -71,18 +70,22 @@ def _before(a: Event, b: Event) -> bool:
 
 @final
 class EventQueue:
-    """A sorted list for transmissions, which mostly belong near one of its ends, and a heap for all else."""
+    """A tournament for the transmissions of a node's ports, and a heap for all else."""
 
     def __init__(self) -> None:
-        self.first: Event | None = None
-        self.last: Event | None = None
+        self.next_time: i64 = NEVER
         self.heap_time: i64 = NEVER
-        self.heap = Heap()
+        self.tournament: Final = Tournament()
+        self.at_leaf = vec[Event | None]()
+        self.announced: i64 = 0  # the clock knows that it has nothing to do before this time
+        self.place: i64 = 0
+        self.due_times = NOT_ON_A_CLOCK
+        self.heap: Final = Heap()
         self.timers_made: i64 = 0
 
-    def next_time(self) -> i64:
-        first = self.first
-        return self.heap_time if first is None or self.heap_time < first.time else first.time
+    def join(self, due_times: DueTimes, place: i64) -> None:
+        self.due_times, self.place, self.announced = due_times, place, self.next_time
+        due_times.lower(place, self.next_time)
 
     def call_at(self, time: i64, action: Callable[[int], None]) -> None:
         Timer(self, action).schedule(time)
@@ -90,69 +93,75 @@ class EventQueue:
     def run_before(self, time: i64, rank: i64) -> i64:
         """Runs the events that come before the given time and rank, and returns their number."""
         count: i64 = 0
-        while True:
-            event = self.first
-            if event is None or self.heap_time <= event.time:
-                if self.heap_time > time:
-                    return count
-                top = self.heap.events[0]
-                if event is None or _before(top, event):
-                    event = top
-            if event.time > time or (event.time == time and event.rank >= rank):
-                return count
-            self.remove(event)
-            event.fire(event.time)
-            count += 1
-
-    def add(self, event: Event) -> None:
-        event.pending = True
-        if event.rank < TRANSMISSION or not self._link(event):
-            self.heap.add(event)
-            self.heap_time = min(self.heap_time, event.time)
-
-    def _link(self, event: Event) -> bool:
-        """Inserts an event into the sorted list, and returns False if its place is too far from both ends."""
-        earlier, later = self.last, self.first
-        steps: i64 = 0
-        if earlier is not None and later is not None:
-            if event.time - later.time < earlier.time - event.time:
-                earlier = None
-                while later is not None and _before(later, event) and steps < _MAX_WALK:
-                    earlier, later = later, later.later
-                    steps += 1
+        while self.next_time <= time:
+            event = self._first()
+            if event.time == time and event.rank >= rank:
+                break
+            if event.heap_index >= 0:
+                self.remove(event)
+                event.fire(event.time)
             else:
-                later = None
-                while earlier is not None and _before(event, earlier) and steps < _MAX_WALK:
-                    earlier, later = earlier.earlier, earlier
-                    steps += 1
-        if steps == _MAX_WALK:
-            return False
-        event.earlier, event.later = earlier, later
-        if earlier is None:
-            self.first = event
+                # A port mostly schedules itself again, so its leaf is left as it is until that is known.
+                event.pending = False
+                event.fire(event.time)
+                if not event.pending or event.heap_index >= 0:
+                    self.tournament.clear(event.leaf)
+                    self._find_next_time()
+            count += 1
+        return count
+
+    def _first(self) -> Event:
+        if self.heap_time < self.tournament.time():
+            return self.heap.events[0]
+        event = self.at_leaf[self.tournament.leaf()]
+        assert event is not None
+        return self.heap.events[0] if self.heap_time == event.time and _before(self.heap.events[0], event) else event
+
+    def schedule(self, event: Event, time: i64) -> None:
+        if event.leaf != _NO_LEAF and event.heap_index < 0 and time < MAX_TIME:
+            event.time = time
+            self.tournament.set(event.leaf, time)
         else:
-            earlier.later = event
-        if later is None:
-            self.last = event
+            self._schedule_anew(event, time)
+        event.pending = True
+        self._find_next_time()
+        if time < self.announced:
+            self.announced = time
+            self.due_times.lower(self.place, time)
+
+    def _schedule_anew(self, event: Event, time: i64) -> None:
+        if event.pending:
+            self.remove(event)
+        event.time = time
+        if event.rank >= TRANSMISSION and time < MAX_TIME and self._find_leaf(event):
+            self.tournament.set(event.leaf, time)
         else:
-            later.earlier = event
-        return True
+            self.heap.add(event)
+            self.heap_time = min(self.heap_time, time)
+
+    def _find_leaf(self, event: Event) -> bool:
+        """Gives a port the leaf with its number, unless a port of another device that shares this queue has it."""
+        leaf = event.rank - TRANSMISSION
+        if event.leaf == _NO_LEAF and leaf < MAX_LEAVES:
+            while len(self.at_leaf) <= leaf:
+                self.at_leaf = append(self.at_leaf, None)
+            if self.at_leaf[leaf] is None:
+                self.at_leaf[leaf] = event
+                event.leaf = leaf
+                self.tournament.make_room(leaf)
+        return event.leaf != _NO_LEAF
 
     def remove(self, event: Event) -> None:
         event.pending = False
         if event.heap_index >= 0:
             self.heap.remove(event)
-            self.heap_time = self.heap.events[0].time if self.heap.events else i64(NEVER)
-            return
-        earlier, later = event.earlier, event.later
-        if earlier is None:
-            self.first = later
+            self.heap_time = self.heap.events[0].time if len(self.heap.events) else i64(NEVER)
         else:
-            earlier.later = later
-        if later is None:
-            self.last = earlier
-        else:
-            later.earlier = earlier
+            self.tournament.clear(event.leaf)
+        self._find_next_time()
+
+    def _find_next_time(self) -> None:
+        self.next_time = min(self.heap_time, self.tournament.time())
 
 
 @final
@@ -160,16 +169,16 @@ class Heap:
     """A binary heap whose events know their index, so that any of them can be removed."""
 
     def __init__(self) -> None:
-        self.events: list[Event] = []
+        self.events = vec[Event]()
 
     def add(self, event: Event) -> None:
-        self.events.append(event)
+        self.events = append(self.events, event)
         self._rise(event, len(self.events) - 1)
 
     def remove(self, event: Event) -> None:
         index = event.heap_index
         event.heap_index = -1
-        last = self.events.pop()
+        self.events, last = pop(self.events)
         if last is event:
             return
         if _before(last, event):

@@ -7,8 +7,8 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from fabric.engine.device import Device
 from fabric.engine.event_queue import TRANSMISSION, Event, EventQueue
+from fabric.engine.inbox import MAX_PORTS, Inbox
 from fabric.link.counters import PauseCounters, TrafficCounters
 from fabric.link.wire import Wire
 from protocols.classes import ClassScheduler
@@ -71,35 +71,38 @@ class Port(Event):
     def __init__(self, event_queue: EventQueue, number: i64, rate: i64, framing: Framing) -> None:
         super().__init__(event_queue, TRANSMISSION + number)
         # What each packet needs comes first, to share cache lines.
+        self.counts_credits = False
+        self.skips_marker = True  # whether a packet that need not wait is sent without asking a marker
+        self.in_use = False  # until then it has nothing to sample
         self.busy_until: i64 = 0
         self.paused_priorities: i64 = 0  # a bit for each priority that is `stopped`, unless a watchdog overrides it
-        self.rate = rate
-        self.framing = framing
+        self.limited: i64 = 0  # a bit for each priority with a rate limit; only a switch sets this
         self.dscp_map = BY_TOP_BITS
-        self.classes: ClassScheduler | None = None
+        self._byte_time = framing.byte_time(rate)
+        self.framing: Final = framing
         # The frames of its first DSCP are what `tx_frames` has beyond all others, so they cost nothing to count.
         self._usual_dscp: i64 = NO_DSCP
-        self._other_dscp: i64 = NO_DSCP  # the latest other one, with its frames that are not yet in the counters
-        self._other_frames: i64 = 0
-        self._other_bytes: i64 = 0
         self.tx_frames: i64 = 0
         self.tx_bytes: i64 = 0
         self.busy_time: i64 = 0
-        self.control_frame: Packet | None = None  # is sent before all that waits
-        self.counts_credits = False
-        self.skips_marker = True  # whether a packet that need not wait is sent without asking a marker
-        self.far_device: Device | None = None  # is set when the wire is bypassed
+        self.far_inbox: Inbox | None = None  # is set when the wire is bypassed
         self.far_port: i64 = 0
         self.latency: i64 = 0
+        self.control_frame: Packet | None = None  # is sent before all that waits
+        self.classes: ClassScheduler | None = None
         self.backlog: i64 = 0  # a bit for each queue that holds packets
         self.latest_priority: i64 = -1
         self.latest_queue = _NO_QUEUE
-        self._earlier_priority: i64 = -1
-        self._earlier_queue = _NO_QUEUE
         self.last_served: i64 = 0
         self.queue_bytes: i64 = 0
         self.peak_queue_bytes: i64 = 0  # only a switch counts this
         self.discarding: i64 = 0  # a bit for each priority that a watchdog drops
+        self._earlier_priority: i64 = -1
+        self._earlier_queue = _NO_QUEUE
+        self.rate = rate
+        self._other_dscp: i64 = NO_DSCP  # the latest other one, with its frames that are not yet in the counters
+        self._other_frames: i64 = 0
+        self._other_bytes: i64 = 0
         self.ignored: i64 = 0  # a bit for each priority that a watchdog forwards in spite of a pause
         self.stopped: i64 = 0  # a bit for each priority that flow control has stopped
         self.ever_stopped: i64 = 0
@@ -124,6 +127,14 @@ class Port(Event):
         self._by_priority: dict[int, TrafficCounters] = {}
         self._counted_frames: i64 = 0  # of `tx_frames`, those that are in the priorities' counters or have none
         self._counted_bytes: i64 = 0
+        self.ports_in_use: list[Port] | None = None  # the sampler's, which it joins when it comes into use
+
+    @final
+    def note_use(self) -> None:
+        if not self.in_use:
+            self.in_use = True
+            if self.ports_in_use is not None:
+                self.ports_in_use.append(self)
 
     @property
     def drops(self) -> int:
@@ -179,13 +190,18 @@ class Port(Event):
     def queue(self, priority: i64) -> Queue:
         """Returns a priority's queue. The last two are kept at hand, since data and control packets alternate."""
         if priority != self.latest_priority:
-            if priority != self._earlier_priority:
-                if priority not in self.queues:
-                    self.queues[priority] = self.new_queue(priority)
-                self._earlier_queue = self.queues[priority]
-            self._earlier_priority, self.latest_priority = self.latest_priority, priority
-            self._earlier_queue, self.latest_queue = self.latest_queue, self._earlier_queue
+            self._change_queue(priority)
         return self.latest_queue
+
+    @final
+    def _change_queue(self, priority: i64) -> None:
+        if priority != self._earlier_priority:
+            if priority not in self.queues:
+                self.note_use()
+                self.queues[priority] = self.new_queue(priority)
+            self._earlier_queue = self.queues[priority]
+        self._earlier_priority, self.latest_priority = self.latest_priority, priority
+        self._earlier_queue, self.latest_queue = self.latest_queue, self._earlier_queue
 
     @final
     def dequeue(self, ready: i64) -> Packet:
@@ -194,7 +210,7 @@ class Port(Event):
             self.last_served = self.scheduler.choose(ready, self.queues)
         queue = self.queue(self.last_served)
         packet = queue.pop()
-        if queue.head is None:
+        if not queue.count:
             self.backlog &= ~(1 << self.last_served)
         return packet
 
@@ -202,8 +218,8 @@ class Port(Event):
     def bypass_plain_wire(self, longest: i64) -> None:
         """Sends straight to the far device's inbox from now on, if the wire is plain and no longer than `longest`."""
         wire = self.wire
-        if wire is not None and wire.is_plain() and wire.latency <= longest:
-            self.far_device, self.far_port, self.latency = wire.receiver, wire.port_number, wire.latency
+        if wire is not None and wire.is_plain() and wire.latency <= longest and wire.port_number < MAX_PORTS:
+            self.far_inbox, self.far_port, self.latency = wire.receiver.inbox, wire.port_number, wire.latency
 
     @final
     def set_rate(self, rate: i64, now: i64) -> None:
@@ -215,7 +231,7 @@ class Port(Event):
             self.wire.move_last_frame(self.busy_until)
             if self.pending:
                 self.wake(now)
-        self.rate = rate
+        self.rate, self._byte_time = rate, self.framing.byte_time(rate)
 
     def send_next(self, now: i64) -> None:
         """Sends a waiting packet if it can, and schedules the next try. It is called only when the port is free."""
@@ -223,17 +239,21 @@ class Port(Event):
 
     @final
     def fire(self, now: i64) -> None:
-        control = self.control_frame
         if now < self.busy_until:
             self.schedule_by(self.busy_until)
-        elif control is None:
+        elif self.control_frame is None:
             self.send_next(now)
         else:
-            self.control_frame = None
-            self.flow_control.on_transmit(control, now)
-            self._count(NO_DSCP, 1, control.frame_bytes)
-            self._put_on_wire(control, now)
-            self.schedule_by(self.busy_until)
+            self._send_control_frame(self.control_frame, now)
+
+    @final
+    def _send_control_frame(self, frame: Packet, now: i64) -> None:
+        self.control_frame = None
+        self.note_use()
+        self.flow_control.on_transmit(frame, now)
+        self._count(NO_DSCP, 1, frame.frame_bytes)
+        self._put_on_wire(frame, now)
+        self.schedule_by(self.busy_until)
 
     @final
     def wake(self, now: i64) -> None:
@@ -243,30 +263,50 @@ class Port(Event):
     @final
     def transmit(self, packet: Packet, now: i64) -> None:
         if packet.dscp != self._usual_dscp:
-            if self._usual_dscp == NO_DSCP:
-                self._usual_dscp = packet.dscp
-            else:
-                if packet.dscp != self._other_dscp:
-                    self._begin_other(packet.dscp)
-                self._other_frames += 1
-                self._other_bytes += packet.frame_bytes
+            self._count_apart(packet)
         self._put_on_wire(packet, now)
 
     @final
+    def _count_apart(self, packet: Packet) -> None:
+        if self._usual_dscp == NO_DSCP:
+            self.note_use()
+            self._usual_dscp = packet.dscp
+            return
+        if packet.dscp != self._other_dscp:
+            self._begin_other(packet.dscp)
+        self._other_frames += 1
+        self._other_bytes += packet.frame_bytes
+
+    @final
+    def time_of(self, frame_bytes: i64) -> i64:
+        """Returns how long a frame takes to send."""
+        if self._byte_time:
+            return (frame_bytes + self.framing.gap) * self._byte_time
+        return self.framing.time(frame_bytes, self.rate)
+
+    @final
     def _put_on_wire(self, packet: Packet, now: i64) -> None:
-        duration = self.framing.time(packet.frame_bytes, self.rate)
+        duration = self.time_of(packet.frame_bytes)
         self.busy_until = now + duration
         self.busy_time += duration
         self.tx_frames += 1
         self.tx_bytes += packet.frame_bytes
         if self.counts_credits:
             self.flow_control.on_transmit(packet, now)
-        device = self.far_device
-        if device is None:
+        inbox = self.far_inbox
+        if inbox is None:
             self.emit(packet, now)
         else:
-            packet.arrival, packet.ingress_key = self.busy_until + self.latency, self.far_port
-            device.expect(packet)
+            packet.arrival = self.busy_until + self.latency
+            packet.ingress_key = self.far_port
+            inbox.add(packet)
+
+    @final
+    def prefetch(self) -> i64:
+        """Reads one field from each of its cache lines that a packet needs, and the objects that they point to."""
+        own = self.time + self.limited + self.tx_bytes + self.backlog + self.discarding + self.latest_queue.count
+        inbox = self.far_inbox
+        return own if inbox is None else own + inbox.count
 
     @final
     def wire_bytes(self) -> i64:
@@ -279,6 +319,7 @@ class Port(Event):
 
     @final
     def set_stopped(self, stopped: i64, now: i64) -> None:
+        self.note_use()
         self._paused_before = self.paused_time(now)
         self._paused_since = now
         for priority in range(PRIORITIES):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from random import Random
-from typing import final
+from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
@@ -28,11 +28,11 @@ class Carrier:
 class Wire(Event):
     def __init__(self, receiver: Device, port_number: i64, delay: i64, receiver_latency: i64) -> None:
         super().__init__(receiver.event_queue, ARRIVAL + port_number)
-        self.receiver = receiver
+        self.receiver: Final = receiver
         self.port_number = port_number
         self.receiver_latency = receiver_latency
         self.latency = delay + receiver_latency
-        self.in_flight = PacketQueue()
+        self.in_flight: Final = PacketQueue()
         self.carrier: Carrier | None = None  # without one, the packet object itself arrives
         self.up = True
         self.may_fail = False
@@ -53,16 +53,16 @@ class Wire(Event):
 
     def move_last_frame(self, last_bit_sent: i64) -> None:
         """Gives a new end to the frame that the port is still sending."""
-        packet = self.in_flight.tail
-        if packet is not None:
+        if self.in_flight.count:
+            packet = self.in_flight.at(self.in_flight.count - 1)
             packet.arrival = last_bit_sent + self.latency
-            if packet is self.in_flight.head:
+            if self.in_flight.count == 1:
                 self.schedule(packet.arrival)
 
     def set_up(self, up: bool) -> None:
         """Takes the wire down, or brings it up. The frames that were on it while it was down never arrive."""
         self.up = up
-        while up and self.in_flight.head is not None:
+        while up and self.in_flight.count:
             self.in_flight.pop()
             self.lost += 1
             self.lost_while_down += 1
@@ -70,9 +70,8 @@ class Wire(Event):
 
     def fire(self, now: i64) -> None:
         packet = self.in_flight.pop()
-        following = self.in_flight.head
-        if following is not None:
-            self.schedule(following.arrival)
+        if self.in_flight.count:
+            self.schedule(self.in_flight.at(0).arrival)
         if self.loses(packet.frame_bytes):
             return
         if self.carrier is None:

@@ -64,13 +64,13 @@ class Connector:
         network = self.network
         for end in (near, far):
             network.nic_port(end)
-        near_qp, far_qp = (network.nics[end.node].next_qp_number() for end in (near, far))
+        near_qp, far_qp = (network.nics[end.node].reserve_number() for end in (near, far))
         src_port = network.source_port(near_qp, far_qp)
         if pinned:
             network.control_plane.pin(key_of(network.layout.address(far), far_qp), list(pinned), network.dead)
         path, return_path = network.trace(near, far, src_port, far_qp), network.trace(far, near, src_port, near_qp)
-        a = self._open(traffic, dscp, path, return_path, size, ReadTarget if reads else None)
-        b = self._open(traffic, dscp, return_path, path, size, Reader if reads else None)
+        a = self._open(traffic, near_qp, dscp, path, return_path, size, ReadTarget if reads else None)
+        b = self._open(traffic, far_qp, dscp, return_path, path, size, Reader if reads else None)
         a.connect(b, src_port, network.settings.seed)
         b.connect(a, src_port, network.settings.seed)
         self.connections.append(Connection(a, b, path, return_path))
@@ -79,6 +79,7 @@ class Connector:
     def _open(
         self,
         traffic: str,
+        number: int,
         dscp: int,
         path: list[LinkEnd],
         back: list[LinkEnd],
@@ -99,9 +100,9 @@ class Connector:
         endpoint = (kind or settings.transport.cls)(
             settings.transport.params, table, controller, network.framing, settings.telemetry_units, port.shared
         )
-        number, dscp = nic.next_qp_number(), settings.dscp_on_wire(dscp)
+        dscp = settings.dscp_on_wire(dscp)
         queue_pair = QueuePair(traffic, end.node, number, port, dscp, network.clock, endpoint)
-        nic.queue_pairs.append(queue_pair)
+        nic.set_queue_pair(number, queue_pair)
         network.queue_pairs.append(queue_pair)
         return queue_pair
 

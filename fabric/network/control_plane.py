@@ -24,9 +24,7 @@ class ControlPlane:
 
     def install(self, routes: Routes, dead: set[LinkEnd]) -> None:
         for number, (switch, table) in enumerate(zip(self.switches, routes.tables, strict=True)):
-            distinct = {id(numbers): numbers for numbers in table}
-            ports = {key: [switch.ports[n] for n in numbers] for key, numbers in distinct.items()}
-            switch.routes = [ports[id(numbers)] for numbers in table]
+            switch.set_routes(table)
             rules = self._rules(routes, number, switch)
             for rule, following in pairwise(rules):
                 rule.next = following

@@ -11,7 +11,7 @@ from fabric.engine.clock import GLOBAL_DELAY
 from fabric.engine.event_queue import Timer
 from fabric.network.network import Network
 from protocols.units import US
-from protocols.wire.packet import PRIORITIES, Packet
+from protocols.wire.packet import PRIORITIES
 from topologies.layout import LinkEnd
 
 DETECTION_TIME = 500 * US
@@ -71,10 +71,8 @@ class DeadlockDetector:
         end, priority = queue
         port = self.network.switches[end.node].ports[end.port]
         held: Counter[int] = Counter()
-        packet: Packet | None = port.queue(priority).head
-        while packet is not None:
+        for packet in port.queue(priority).packets():
             held[packet.ingress_key] += port.flow_control.occupancy(packet.frame_bytes)
-            packet = packet.next
         return held
 
     def _stays_paused(self, queue: QueueId, stuck_at_peer: Counter[int] | None) -> bool:

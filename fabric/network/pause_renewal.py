@@ -24,7 +24,7 @@ def renew_pauses(network: Network, link: LinkEnd, now: int, restarts: bool) -> N
         if end.node not in network.switches or not wire.up:
             continue
         port, first = network.ports[end], end.port * PRIORITIES
-        groups = network.switches[end.node].ingress.groups[first : first + PRIORITIES]
+        groups = list(network.switches[end.node].ingress.groups)[first : first + PRIORITIES]
         pausing = [group for group in groups if group is not None and group.pausing]
         for group in pausing:
             group.pause(now)

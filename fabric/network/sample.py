@@ -1,12 +1,17 @@
-"""The state of every port and of the watched queue pairs at one time."""
+"""The state of the ports in use and of the watched queue pairs at one time."""
 
 import math
 from numbers import Real
-from typing import final
+from typing import Final, final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64
 
 from fabric.link.port import Port
 from fabric.nic.queue_pair import QueuePair
 from protocols.cc.base import Controller
+
+_PORT_FIELDS: Final = ("queue_bytes", "wire_bytes", "busy_time", "paused_time", "ever_paused")
 
 
 class PlottedVariableError(Exception):
@@ -17,30 +22,35 @@ class PlottedVariableError(Exception):
 class Sample:
     def __init__(self, time: int, ports: list[Port], senders: list[QueuePair], variables: list[str]) -> None:
         self.time = time
-        self.queue_bytes, self.paused_time = [0] * len(ports), [0] * len(ports)
-        self.wire_bytes, self.busy_time = [0] * len(ports), [0] * len(ports)
-        self.ever_paused = [0] * len(ports)
+        # Ports are given by their place in `ports`.
         self.priority_paused_time: dict[tuple[int, int], int] = {}
         self.by_priority: dict[tuple[int, int], tuple[int, int]] = {}
-        for index, port in enumerate(ports):  # in one pass, since each port has to be fetched from memory
-            self.queue_bytes[index] = port.queue_bytes
-            self.wire_bytes[index] = port.wire_bytes()
-            self.busy_time[index] = port.busy_time
+        values = vec[i64](capacity=len(_PORT_FIELDS) * len(ports))
+        for place, port in enumerate(ports):  # in one pass, since each port has to be fetched from memory
+            values = append(append(append(values, port.queue_bytes), port.wire_bytes()), port.busy_time)
+            values = append(append(values, port.paused_time(time)), port.ever_stopped)
             if port.classes is not None and port.tx_frames:
                 for priority, sent in port.by_priority().items():
                     queued = port.queues[priority].bytes if priority in port.queues else 0
-                    self.by_priority[index, priority] = queued, sent.bytes + sent.frames * port.framing.gap
-            if port.ever_stopped:
-                self.paused_time[index] = port.paused_time(time)
-                self.ever_paused[index] = port.ever_stopped
-                if port.ever_stopped & port.ever_stopped - 1:  # several priorities
-                    for priority in port.changed_at:
-                        self.priority_paused_time[index, priority] = port.priority_paused_time(priority, time)
+                    self.by_priority[place, priority] = queued, sent.bytes + sent.frames * port.framing.gap
+            if port.ever_stopped & port.ever_stopped - 1:  # several priorities
+                for priority in port.changed_at:
+                    self.priority_paused_time[place, priority] = port.priority_paused_time(priority, time)
+        self._values = values
         self.sent_bytes: list[int] = [sender.tx_bytes for sender in senders]
         self.allowed_rate = [sender.endpoint._controller.rate for sender in senders]
         self.window = [sender.endpoint._window() for sender in senders]
         # None before the queue pair's first message and after its last.
         self.variables = [_read(sender.endpoint._controller, variables) for sender in senders]
+
+    def of_all_ports(self, field: str, numbers: list[int], ports: int) -> list[int]:
+        """Returns one field for all of a fabric's ports, given the number that each port in use has among them."""
+        column: i64 = _PORT_FIELDS.index(field)
+        width: i64 = len(_PORT_FIELDS)
+        values = [0] * ports
+        for place in range(len(self._values) // width):
+            values[numbers[place]] = self._values[place * width + column]
+        return values
 
 
 def _read(controller: Controller, variables: list[str]) -> list[float] | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Final, final
 
+from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from fabric.engine.device import Device
@@ -15,6 +16,7 @@ from protocols.wire.packet import NOT_ROCE, Packet, PauseFrame
 from protocols.wire.uet_packet import UetPacket
 
 FIRST_QP: Final = 0x11  # the low numbers are for management; Linux Soft-RoCE starts here too
+_FEW_QUEUE_PAIRS: Final = 4  # of more, most would be read in vain
 
 
 @final
@@ -22,7 +24,7 @@ class Nic(Device):
     def __init__(self, name: str, event_queue: EventQueue) -> None:
         super().__init__(name, event_queue)
         self.ports: list[NicPort] = []
-        self.queue_pairs: list[QueuePair] = []
+        self._by_number = vec[QueuePair | None]()  # from FIRST_QP on; None for one that is not open
         # All that it dropped, by the port that it came in by: for an unknown queue pair, or as one of the next three.
         self.refused: dict[int, int] = {}
         self.bad_icrcs: i64 = 0
@@ -31,8 +33,29 @@ class Nic(Device):
         # In live mode, this gets each raw frame and its port's number, and returns whether the host took the frame.
         self.host: Callable[[bytes, int], bool] | None = None
 
-    def next_qp_number(self) -> i64:
-        return FIRST_QP + len(self.queue_pairs)
+    @property
+    def queue_pairs(self) -> list[QueuePair]:
+        return [each for each in self._by_number if each is not None]
+
+    def reserve_number(self) -> i64:
+        self._by_number = append(self._by_number, None)
+        return FIRST_QP + len(self._by_number) - 1
+
+    def set_queue_pair(self, number: i64, queue_pair: QueuePair | None) -> None:
+        self._by_number[number - FIRST_QP] = queue_pair
+
+    def _find(self, number: i64) -> QueuePair | None:
+        return self._by_number[number - FIRST_QP] if 0 <= number - FIRST_QP < len(self._by_number) else None
+
+    def prefetch(self) -> i64:
+        packets, count = self.inbox.packets, self.inbox.count
+        total = self.event_queue.next_time + self.event_queue.tournament.winner + self.ports[0].prefetch()
+        for slot in range(count):
+            total += packets[slot].arrival + packets[slot].dest_qp + packets[slot].payload_bytes
+        if len(self._by_number) <= _FEW_QUEUE_PAIRS:
+            for each in self._by_number:
+                total += i64(0) if each is None else each.prefetch()
+        return total
 
     def receive(self, packet: Packet, port_number: i64, now: i64) -> None:
         if packet.opcode <= NOT_ROCE:
@@ -41,9 +64,8 @@ class Nic(Device):
             elif self.host is None or not self.host(packet.payload, port_number):
                 self._receive_raw_frame(packet.payload, port_number, now)
             return
-        index = packet.dest_qp - FIRST_QP
-        if 0 <= index < len(self.queue_pairs):
-            queue_pair = self.queue_pairs[index]
+        queue_pair = self._find(packet.dest_qp)
+        if queue_pair is not None:
             if packet.trimmed and not queue_pair.reads_trimmed:
                 self.truncated += 1
             elif packet.dst == queue_pair.address:
@@ -64,8 +86,7 @@ class Nic(Device):
         except FrameError:
             self.unsupported += 1
         else:
-            index = packet.dest_qp - FIRST_QP
-            endpoint = self.queue_pairs[index].endpoint if 0 <= index < len(self.queue_pairs) else None
+            endpoint = None if (queue_pair := self._find(packet.dest_qp)) is None else queue_pair.endpoint
             if endpoint is not None and endpoint.builds_frames == isinstance(packet, UetPacket):  # else it is unknown
                 if endpoint._understands(packet.opcode):
                     self.receive(packet, port_number, now)

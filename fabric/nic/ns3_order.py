@@ -54,6 +54,10 @@ class Ns3Port(NicPort):
         super().send_next(now)
         self.set_wake_up(now)
 
+    def send_reply(self, packet: Packet, now: i64) -> None:
+        self.queue_reply(packet)
+        self.fire(now)
+
     def before_arrival(self, sent_at: i64, now: i64) -> None:
         """Runs a wake-up that is due now and was set before the arriving frame was sent, and notes that frame."""
         if self._wake_up.pending and self._wake_up.time == now and self._wake_up_rank[0] < sent_at:

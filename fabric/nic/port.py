@@ -4,8 +4,9 @@ It holds no data packets. It asks a queue pair for one when the wire is free. Wi
 priority first, and then that priority's next queue pair.
 """
 
-from typing import Any, final
+from typing import Any, Final, final
 
+from librt.vecs import append, pop, vec
 from mypy_extensions import i64
 
 from fabric.engine.event_queue import EventQueue
@@ -33,23 +34,22 @@ class Rotation:
     """Sources that take turns."""
 
     def __init__(self) -> None:
-        self.sources: list[Source] = []
+        self.sources = vec[Source]()
         self.turn: i64 = 0
         self.earliest: i64 = NEVER  # when one will be ready, if `next_ready` found none
 
     def next_ready(self, paused: i64, now: i64) -> Source | None:
-        sources = self.sources
         self.earliest = NEVER
-        to_ask: i64 = len(sources)
+        to_ask = len(self.sources)
         while to_ask:
             to_ask -= 1
-            if self.turn >= len(sources):
+            if self.turn >= len(self.sources):
                 self.turn = 0
-            source = sources[self.turn]
+            source = self.sources[self.turn]
             ready_at = source.ready_at
             if ready_at == NEVER:
                 source.in_rotation = False
-                sources.pop(self.turn)
+                self.sources, _ = pop(self.sources, self.turn)
                 continue
             self.turn += 1
             if paused >> source.priority & 1:
@@ -67,7 +67,7 @@ class NicPort(Port):
     ) -> None:
         self.address = address
         self.pauses_replies = pauses_replies
-        self.rotation = Rotation()
+        self.rotation: Final = Rotation()
         self.rotations: list[Rotation] = []  # in its place, with classes of service
         self.waiting: i64 = 0  # a bit for each of those that may have sources
         self.shared: dict[str, Any] = {}  # the state that the endpoints on this port have in common
@@ -80,10 +80,20 @@ class NicPort(Port):
     def rotation_of(self, source: Source) -> Rotation:
         return self.rotation if self.classes is None else self.rotations[source.priority]
 
+    @final
     def queue_reply(self, packet: Packet) -> None:
         priority = self.dscp_map.priority(packet.dscp)
         self.queue(priority).push(packet)
         self.backlog |= 1 << priority
+
+    def send_reply(self, packet: Packet, now: i64) -> None:
+        """Sends a reply at once if nothing holds it up, and otherwise queues it."""
+        is_paused = self.pauses_replies and self.paused_priorities != 0
+        if now < self.busy_until or self.backlog or is_paused or self.control_frame is not None:
+            self.queue_reply(packet)
+            self.fire(now)
+        else:
+            self._send(packet, now)
 
     def offer(self, source: Source, now: i64) -> None:
         """Tells the port that `source` may have a packet, or have one sooner."""
@@ -92,7 +102,8 @@ class NicPort(Port):
             return
         if not source.in_rotation:
             source.in_rotation = True
-            self.rotation_of(source).sources.append(source)
+            rotation = self.rotation_of(source)
+            rotation.sources = append(rotation.sources, source)
             if self.classes is not None:
                 self.waiting |= 1 << source.priority
         self.wake(ready_at if ready_at > now else now)
@@ -105,9 +116,13 @@ class NicPort(Port):
         else:
             packet = self._next_data(now) if classes is None else self._next_by_class(classes, now)
         if packet is not None:
-            self.transmit(packet, now)
-            if self.backlog or self.waiting or self.rotation.sources:
-                self.schedule(self.busy_until)
+            self._send(packet, now)
+
+    @final
+    def _send(self, packet: Packet, now: i64) -> None:
+        self.transmit(packet, now)
+        if self.backlog or self.waiting or len(self.rotation.sources):
+            self.schedule(self.busy_until)
 
     def _next_data(self, now: i64) -> Packet | None:
         source = self.rotation.next_ready(self.paused_priorities, now)
@@ -130,7 +145,7 @@ class NicPort(Port):
                 return packet
             candidates &= ~(1 << priority)
             earliest = min(earliest, rotation.earliest)
-            if not rotation.sources:
+            if not len(rotation.sources):
                 self.waiting &= ~(1 << priority)
         if earliest != NEVER:
             self.schedule(earliest)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import final
+from typing import Final, final
 
 from mypy_extensions import i64
 
@@ -27,10 +27,10 @@ class QueuePair(Source):
         self, traffic: str, node: str, number: i64, port: NicPort, dscp: i64, clock: Clock, endpoint: Endpoint
     ) -> None:
         super().__init__(port.dscp_map.priority(dscp))
-        self.endpoint = endpoint
-        self.send_queue = endpoint.send_queue
-        self.receive_queue = endpoint.receive_queue
-        self.port = port
+        self.endpoint: Final = endpoint
+        self.send_queue: Final = endpoint.send_queue
+        self.receive_queue: Final = endpoint.receive_queue
+        self.port: Final = port
         self.dscp = dscp
         self.address = port.address
         self.peer_address: i64 = 0
@@ -47,7 +47,9 @@ class QueuePair(Source):
         self._delivering = False
         self._acked: i64 = 0
         self.tx_bytes: i64 = 0  # data frames on the wire, with their gaps
-        self.waits = Waits()
+        self.frames_sent: i64 = 0  # with the replies that wait to leave
+        self.frames_received: i64 = 0
+        self.waits: Final = Waits()
         self.traffic = traffic
         self.node = node
         self.peer_node = ""
@@ -81,6 +83,11 @@ class QueuePair(Source):
     def has_pending_timer(self) -> bool:
         return any(timer.pending for timer in self._timers.values())
 
+    def prefetch(self) -> i64:
+        """Reads the cache lines that its next packet will need."""
+        own = self.ready_at + self.dscp + self.frames_received + self.endpoint._prefetch()
+        return own + self.waits.limited_until + self.waits.last_progress if self.sends else own
+
     def post(self, message: Message, now: i64) -> None:
         if self.send_queue.sent == self.send_queue.posted:
             self.waits.on_first_data(now, self.port.priority_paused_time(self.priority, now))
@@ -95,19 +102,21 @@ class QueuePair(Source):
         packet = self._frame(self._before_hook(now).next_packet(now))
         packet.ecn = ECT0
         self.tx_bytes += packet.frame_bytes + port.framing.gap
-        duration = port.framing.time(packet.frame_bytes, port.rate)
+        self.frames_sent += 1
+        duration, paused = port.time_of(packet.frame_bytes), port.priority_paused_time(self.priority, now)
         if self.send_queue.retransmits > retransmits:
             if self.endpoint._resends_in_turn:
-                self.waits.count_wait(now, self.ready_at, port.priority_paused_time(self.priority, now))
-            self.waits.on_resend(now, duration, port.priority_paused_time(self.priority, now))
+                self.waits.count_wait(now, self.ready_at, paused)
+            self.waits.on_resend(now, duration, paused)
         else:
-            self.waits.on_send(now, duration, self.ready_at, port.priority_paused_time(self.priority, now))
+            self.waits.on_send(now, duration, self.ready_at, paused)
             if packet.ack_request:
                 self.waits.start_timing(now, self.send_queue.sent)
         self._after_hook(now, False)
         return packet
 
     def receive(self, packet: Packet, now: i64) -> None:
+        self.frames_received += 1
         if packet.opcode < ACKNOWLEDGE:
             self.receives = True
         elif packet.opcode == CNP:
@@ -184,21 +193,24 @@ class QueuePair(Source):
     def _send_replies(self, now: i64, wakes_port: bool) -> None:
         while (reply := self.endpoint._first_reply) is not None:
             self.endpoint._first_reply, reply.next = reply.next, None
+            self.frames_sent += 1
             if reply.arrival > now:
-                self.port.event_queue.call_at(reply.arrival, partial(self._send_reply, reply))
-                continue
-            self._queue_reply(reply)
-            if wakes_port:
-                self.port.fire(now)
+                self._send_later(reply)
+            elif wakes_port:
+                self._send_reply(reply, now)
+            else:
+                self.port.queue_reply(self._frame_reply(reply))
 
-    def _send_reply(self, packet: Packet, now: int) -> None:
-        self._queue_reply(packet)
-        self.port.fire(now)
+    def _send_later(self, reply: Packet) -> None:
+        self.port.event_queue.call_at(reply.arrival, partial(self._send_reply, reply))
 
-    def _queue_reply(self, packet: Packet) -> None:
+    def _send_reply(self, packet: Packet, now: i64) -> None:
+        self.port.send_reply(self._frame_reply(packet), now)
+
+    def _frame_reply(self, packet: Packet) -> Packet:
         if packet.opcode == CNP:
             self.cnps_sent += 1
-        self.port.queue_reply(self._frame(packet))
+        return self._frame(packet)
 
     def _frame(self, packet: Packet) -> Packet:
         packet.src = self.address

@@ -33,6 +33,7 @@ class NvPort(Port):
         self.on_leaving: deque[Callable[[int], None]] = deque()  # for the transfers with `ack_request`
 
     def enqueue(self, transfer: Packet, now: i64) -> None:
+        self.note_use()
         self.waiting.push(transfer)
         self.queue_bytes = self.waiting.bytes
         self.wake(now)

@@ -1,7 +1,8 @@
 """A switch's ingress side: admission to the shared buffer, and the pauses that protect it."""
 
-from typing import final
+from typing import Final, final
 
+from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from fabric.engine.event_queue import Timer
@@ -38,16 +39,20 @@ class PriorityGroup(Account):
 @final
 class Ingress:
     def __init__(self, buffer: SharedBuffer, replies_obey_pauses: bool) -> None:
-        self.buffer = buffer
+        self.buffer: Final = buffer
         self.replies_obey_pauses = replies_obey_pauses
-        self.groups: list[PriorityGroup | None] = []  # by port and priority; None where lossy
+        self.groups = vec[PriorityGroup | None]()  # by port and priority; None where lossy
         self.credits: list[FlowControl] = []  # by port, where links have credits
 
     def add_port(self, port: Port, lossless: dict[int, Account], quanta: int) -> None:
         """Opens the accounts of a port. Ports must be added in the order of their numbers."""
         for priority in range(PRIORITIES):
             limits = lossless.get(priority)
-            self.groups.append(None if limits is None else PriorityGroup(port, priority, limits, quanta))
+            group = None if limits is None else PriorityGroup(port, priority, limits, quanta)
+            self.groups = append(self.groups, group)
+
+    def close_accounts(self) -> None:
+        self.groups = vec[PriorityGroup | None]()
 
     def account(self, ingress_key: i64) -> Account | None:
         return self.groups[ingress_key]

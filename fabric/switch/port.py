@@ -6,7 +6,7 @@ One that does not fit its queue is dropped, or trimmed and sent on in the priori
 
 from collections.abc import Callable
 from random import Random
-from typing import final
+from typing import Final, final
 
 from mypy_extensions import i64
 
@@ -21,7 +21,7 @@ from protocols.scheduling import RoundRobin
 from protocols.wire.framing import Framing
 from protocols.wire.opcodes import ACKNOWLEDGE
 from protocols.wire.packet import CE, NOT_ECT, PRIORITIES, Packet
-from protocols.wire.telemetry import MAX_HOPS, Units, rate_code
+from protocols.wire.telemetry import MAX_HOPS, Stamp, Units, rate_code
 from protocols.wire.uet_packet import TRIMMED_DSCP
 
 
@@ -30,7 +30,7 @@ class SwitchPort(Port):
     def __init__(
         self, event_queue: EventQueue, number: i64, rate: i64, framing: Framing, ingress: Ingress, units: Units
     ) -> None:
-        self.ingress = ingress
+        self.ingress: Final = ingress
         self.units = units
         self.rate_code = rate_code(rate)
         self._set_up_queue: Callable[[int, Queue], None] | None = None
@@ -38,7 +38,6 @@ class SwitchPort(Port):
         self.tossed: i64 = 0  # a bit for each DSCP whose packets toss a coin for a full queue's last place
         self.coin: Random | None = None
         self.trimmed_dscp: i64 = TRIMMED_DSCP
-        self.limited: i64 = 0  # a bit for each priority with a rate limit
         super().__init__(event_queue, number, rate, framing)
         self.scheduler = RoundRobin()
 
@@ -96,14 +95,17 @@ class SwitchPort(Port):
 
         Otherwise senders that run in step would lose in the same order every time.
         """
-        last, coin = queue.tail, self.coin
-        if coin is None or last is None or not self.tossed >> packet.dscp & self.tossed >> last.dscp & 1:
+        coin = self.coin
+        if coin is None or not queue.count:
+            return False
+        last = queue.at(queue.count - 1)
+        if not self.tossed >> packet.dscp & self.tossed >> last.dscp & 1:
             return False
         if queue.bytes - last.frame_bytes + packet.frame_bytes > queue.limit or coin.random() < 0.5:
             return False
         queue.pop_last()
         self.queue_bytes -= last.frame_bytes
-        if queue.head is None:
+        if not queue.count:
             self.backlog &= ~(1 << self.dscp_map.priority(last.dscp))
         self.ingress.release(last.ingress_key, last.frame_bytes, now)
         self._overflow(last, now)
@@ -174,10 +176,13 @@ class SwitchPort(Port):
         return action != DROP
 
     def _forward(self, packet: Packet, now: i64) -> None:
-        stamps = packet.telemetry
-        if stamps is not None and packet.opcode != ACKNOWLEDGE and len(stamps) < MAX_HOPS:
-            stamps.append(self.units.stamp(now, self.wire_bytes(), self.queue_bytes, self.rate_code))
+        if packet.telemetry is not None and packet.opcode != ACKNOWLEDGE:
+            self._stamp(packet.telemetry, now)
         self.transmit(packet, now)
+
+    def _stamp(self, stamps: list[Stamp], now: i64) -> None:
+        if len(stamps) < MAX_HOPS:
+            stamps.append(self.units.stamp(now, self.wire_bytes(), self.queue_bytes, self.rate_code))
 
     def drop(self, packet: Packet, reason: str, now: i64) -> None:
         self.count_drop(reason)
@@ -189,7 +194,7 @@ class SwitchPort(Port):
         queue = self.queue(priority)
         self.backlog &= ~(1 << priority)
         self.queue_bytes -= queue.bytes
-        while queue.head is not None:
+        while queue.count:
             packet = queue.pop()
             self.ingress.release(packet.ingress_key, packet.frame_bytes, now)
             self.drop(packet, BY_WATCHDOG, now)

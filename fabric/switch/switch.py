@@ -1,8 +1,9 @@
 """An output-queued, store-and-forward switch."""
 
-from typing import Any, final
+from typing import Any, Final, final
 
-from mypy_extensions import i64
+from librt.vecs import append, vec
+from mypy_extensions import i32, i64
 
 from fabric.engine.device import Device
 from fabric.engine.event_queue import EventQueue
@@ -13,8 +14,11 @@ from fabric.switch.ingress import Ingress
 from fabric.switch.port import SwitchPort
 from protocols.balancing import NOT_A_CANDIDATE, Balancer
 from protocols.wire.dscp import BY_TOP_BITS
-from protocols.wire.packet import NOT_ROCE, PRIORITIES, Packet, PauseFrame
+from protocols.wire.packet import NOT_ROCE, PRIORITIES, Packet, PauseFrame, priority_of
 from topologies.addresses import SWITCH_ITSELF, port_of, switch_of
+
+_COUNT_BITS: Final = 10
+_PREFETCHED_PACKETS: Final = 32  # of one queue
 
 
 @final
@@ -23,8 +27,14 @@ class Switch(Device):
         super().__init__(name, event_queue)
         self.prefix = prefix
         self.dscp_map = BY_TOP_BITS
-        self.ingress = ingress
+        self.ingress: Final = ingress
         self.balancer = balancer
+        self._hash: Final = balancer.flow_hash
+        self._is_plain_ecmp = False  # whether the table and the hash alone decide
+        # The routes again, packed to take few cache lines. `_next_hops` begins with all the ports, in order.
+        self._next_hops = vec[SwitchPort]()
+        self._table = vec[i32]()  # for each switch: where its equal-cost ports begin in `_next_hops`, and how many
+        self._port_count: i64 = 0
         self.ports: list[SwitchPort] = []
         self.routes: list[list[SwitchPort]] = []  # the equal-cost ports toward each switch
         self.first_rule: Rule | None = None
@@ -35,11 +45,61 @@ class Switch(Device):
         self._users_choice: Any = getattr(type(balancer).choose, "__wrapped__", None) if balancer.from_user else None
         self.aggregation_node: Device | None = None
 
+    def set_routes(self, table: list[list[int]]) -> None:
+        """Takes the numbers of the equal-cost ports toward each switch."""
+        self._port_count, self._next_hops = len(self.ports), vec[SwitchPort](self.ports)
+        self._table, self.routes = vec[i32](), []
+        known: dict[tuple[int, ...], tuple[int, list[SwitchPort]]] = {}
+        previous: list[int] | None = None
+        entry, ports = 0, self.ports
+        for numbers in table:
+            if numbers is not previous:
+                previous = numbers
+                if (key := tuple(numbers)) not in known:
+                    known[key] = self._pack(numbers), [self.ports[number] for number in numbers]
+                entry, ports = known[key]
+            self._table = append(self._table, entry)
+            self.routes.append(ports)
+        self._is_plain_ecmp = type(self.balancer) is Balancer and self.latest_choices is None
+
+    def _pack(self, numbers: list[int]) -> int:
+        if len(numbers) == 1:
+            return numbers[0] << _COUNT_BITS | 1
+        first = len(self._next_hops)
+        for number in numbers:
+            self._next_hops = append(self._next_hops, self.ports[number])
+        return first << _COUNT_BITS | len(numbers)
+
+    def prefetch(self) -> i64:
+        packets, groups, count = self.inbox.packets, self.ingress.groups, self.inbox.count
+        total: i64 = 0
+        for slot in range(count):
+            total += packets[slot].arrival + packets[slot].opcode + packets[slot].dst
+        if 2 * count < self._port_count:  # most of its ports would be read in vain
+            return total
+        for number in range(self._port_count):
+            port = self._next_hops[number]
+            total += port.prefetch() + port.rate_code
+        for slot in range(count):
+            destination = switch_of(packets[slot].dst)
+            if 0 <= destination < len(self._table):
+                total += i64(self._table[destination])
+            group = groups[packets[slot].ingress_key * PRIORITIES + priority_of(packets[slot].dscp)]
+            if group is not None:
+                total += group.in_headroom
+        for number in range(self._port_count):
+            port = self._next_hops[number]
+            total += port.latest_queue.prefetch(_PREFETCHED_PACKETS if port.pending else 0)
+            if (inbox := port.far_inbox) is not None and inbox.count < len(inbox.packets):
+                total += inbox.packets[inbox.count].arrival
+        return total
+
     def receive(self, packet: Packet, port_number: i64, now: i64) -> None:
         if packet.opcode == NOT_ROCE and isinstance(packet, PauseFrame):
             self.ports[port_number].flow_control.apply_pause(packet, now)
             return
-        egress = self.route(packet, port_number, now)
+        packet.ingress_key = port_number * PRIORITIES + self.dscp_map.priority(packet.dscp)
+        egress = self._by_hash(packet) if self._is_plain_ecmp and self.first_rule is None else self._route(packet, now)
         if egress is not None and packet.ttl > 1:
             packet.ttl -= 1
             egress.enqueue(packet, now)
@@ -53,15 +113,27 @@ class Switch(Device):
         else:
             self.ports[port_number].drop(packet, NO_ROUTE if egress is None else TTL_EXPIRED, now)
 
-    def route(self, packet: Packet, port_number: i64, now: i64) -> SwitchPort | None:
-        packet.ingress_key = port_number * PRIORITIES + self.dscp_map.priority(packet.dscp)
+    def _by_hash(self, packet: Packet) -> SwitchPort | None:
+        """Does what `_route` would under plain ECMP, from the packed table."""
+        destination = switch_of(packet.dst)
+        if destination == self.prefix:
+            return self._host_port(packet)
+        if not 0 <= destination < len(self._table):
+            return None
+        entry = i64(self._table[destination])
+        first, count = entry >> _COUNT_BITS, entry & (1 << _COUNT_BITS) - 1
+        if count > 1:
+            return self._next_hops[first + self._hash.of(packet) % count]
+        return self._next_hops[first] if count else None
+
+    def _route(self, packet: Packet, now: i64) -> SwitchPort | None:
         ports = None if self.first_rule is None else self._ports_by_rule(packet, True)
         by_rule = ports is not None
         if ports is None:
             destination = switch_of(packet.dst)
             if destination == self.prefix:
                 return self._host_port(packet)
-            if not 0 <= destination < len(self.routes):
+            if not 0 <= destination < len(self._table):
                 return None
             ports = self.routes[destination]
         count: i64 = len(ports)
@@ -91,7 +163,7 @@ class Switch(Device):
         raise wrapper.refusal(choice, NOT_A_CANDIDATE)
 
     def candidates(self, probe: Packet, port_number: i64) -> list[SwitchPort]:
-        """Returns the ports that a packet may take. Unlike `route`, it changes nothing in the switch."""
+        """Returns the ports that a packet may take. It changes nothing in the switch."""
         probe.ingress_key = port_number * PRIORITIES + self.dscp_map.priority(probe.dscp)
         ports = self._ports_by_rule(probe, False)
         if ports is not None:
@@ -112,4 +184,4 @@ class Switch(Device):
 
     def _host_port(self, packet: Packet) -> SwitchPort | None:
         port = port_of(packet.dst)
-        return self.ports[port] if 0 <= port < len(self.ports) else None
+        return self._next_hops[port] if 0 <= port < self._port_count else None

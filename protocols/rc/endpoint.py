@@ -44,8 +44,9 @@ class ReliableConnection(Endpoint):
         super().__init__(params, settings, controller, framing, units, shared)
         requester, responder = self.send_queue, self.receive_queue
         assert isinstance(requester, Requester) and isinstance(responder, Responder)
-        self.requester, self.responder = requester, responder
-        self._pacer = Pacer(self, requester, framing, units)
+        self.requester: Final = requester
+        self.responder: Final = responder
+        self._pacer: Final = Pacer(self, requester, framing, units)
         self._own_header: i64 = self.header_bytes
         self._retry_timer_is_set = False
         self._nak_timer_at: i64 = NEVER
@@ -143,6 +144,11 @@ class ReliableConnection(Endpoint):
             self._pacer.on_loss(True, now)
         else:
             self.fail(f"got no ACK after {requester.retries} retries, and so makes no progress; {_TIMEOUT_REMEDY}")
+
+    def _prefetch(self) -> i64:
+        if self.requester.posted:
+            return self._now + self.requester.to_send + self.requester.rtt + self._pacer.due
+        return self._now + self.responder.accepted + self.responder.nak_due
 
     def _window(self) -> float:
         return self._pacer.window()

@@ -30,15 +30,15 @@ class Pacer:
         self._rate = controller.line_rate
         self._last_start: i64 = 0
         self._last_bits = 0.0
-        self.framing = framing
+        self.framing: Final = framing
         # These two hooks come with every packet, so they are called only where they do something.
         self.wants_acks = type(controller).on_ack is not Controller.on_ack
         self.wants_sent = type(controller).on_sent is not Controller.on_sent
         self.telemetry = bool(controller.telemetry)
         self.pace = bool(settings.pace)
         self.repace = bool(settings.repace)
-        self.controller = controller
-        self.requester = requester
+        self.controller: Final = controller
+        self.requester: Final = requester
         self.window_rule: i64 = _WINDOW_RULES[settings.window]
         self.units = units
         self.endpoint = endpoint

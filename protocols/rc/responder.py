@@ -48,7 +48,8 @@ class Responder(ReceiveQueue):
 
     def accept(self, packet: Packet) -> None:
         self.expected_psn = (self.expected_psn + 1) & PSN_MASK
-        self.nak_sent, self.nak_due = False, NEVER
+        self.nak_sent = False
+        self.nak_due = NEVER
         super().accept(packet)
 
 

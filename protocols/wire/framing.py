@@ -71,6 +71,10 @@ class Framing:
             return (bit_picoseconds + rate - 1) // rate
         return max(1, self._round_down((bit_picoseconds - i64(self.round_exact_times)) // rate))
 
+    def byte_time(self, rate: i64) -> i64:
+        """Returns the time of one byte, or zero unless every frame's time is a whole multiple of it."""
+        return i64(0) if self.time_step or 8_000_000_000_000 % rate else 8_000_000_000_000 // rate
+
     def pacing_time(self, time: float) -> i64:
         """Rounds the time between the starts of two frames."""
         return self._round_down(i64(math.ceil(time) - 1) if self.round_exact_times and time else i64(time))

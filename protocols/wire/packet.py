@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Final, final
 
+from librt.vecs import vec
 from mypy_extensions import i32, i64, mypyc_attr
 
 from protocols.wire.opcodes import extension_bytes
@@ -30,15 +31,14 @@ TRIMMED_FLAG: Final = 0x20
 HEADER_WORDS_MASK: Final = 0x1F  # the length of the transport's own header, in words of four bytes
 
 
-@mypyc_attr(acyclic=True)
+@mypyc_attr(acyclic=True, free_list_len=1)
 class Packet:
     def __init__(self, opcode: i64) -> None:
         # What switches read comes first, to share cache lines.
-        # Scratch space of whichever queue holds the packet; it means nothing to the next one.
-        self.next: Packet | None = None
+        # The first two are scratch space of whichever device holds the packet, and mean nothing to the next one.
         self.ingress_key: i64 = 0  # its ingress port times PRIORITIES, plus its priority there
-        self.frame_bytes: i64 = MIN_FRAME_BYTES
         self.arrival: i64 = 0
+        self.frame_bytes: i64 = MIN_FRAME_BYTES
         # IPv4 and UDP. Ethernet addresses belong to the link.
         self.src: i64 = 0
         self.dst: i64 = 0
@@ -65,6 +65,10 @@ class Packet:
         self.payload = b""
         self.payload_bytes: i64 = 0
         self.header = b""  # the transport's own, which comes just before the payload
+        self.next: Packet | None = None  # chains an endpoint's replies until its NIC takes them
+
+
+NO_PACKET: Final = Packet(NOT_ROCE)  # fills the unused slots of arrays
 
 
 @final
@@ -79,36 +83,62 @@ class PauseFrame(Packet):
 
 
 class PacketQueue:
-    """A FIFO linked through the packets themselves."""
+    """A FIFO of packets in a ring, which doubles when it is full."""
 
     def __init__(self) -> None:
-        self.head: Packet | None = None
-        self.tail: Packet | None = None
         self.bytes: i64 = 0
+        self.count: i64 = 0
+        self._first: i64 = 0
+        self._ring = vec[Packet]()
 
-    def __del__(self) -> None:
-        """Unlinks the packets one by one, since freeing the head of a long chain would recurse through it."""
-        while self.head is not None:
-            self.pop()
+    @final
+    def at(self, place: i64) -> Packet:
+        """Returns the packet that has `place` others before it."""
+        return self._ring[self._first + place & len(self._ring) - 1]
 
+    @final
+    def packets(self) -> list[Packet]:
+        return [self.at(place) for place in range(self.count)]
+
+    @final
     def push(self, packet: Packet) -> None:
-        tail = self.tail
-        if tail is None:
-            self.head = packet
-        else:
-            tail.next = packet
-        self.tail = packet
+        if self.count == len(self._ring):
+            self._grow()
+        self._ring[self._first + self.count & len(self._ring) - 1] = packet
+        self.count += 1
         self.bytes += packet.frame_bytes
 
+    def _grow(self) -> None:
+        self._ring = vec[Packet](self.packets() + [NO_PACKET] * max(4, self.count))
+        self._first = 0
+
+    @final
     def pop(self) -> Packet:
-        packet = self.head
-        assert packet is not None
-        self.head = packet.next
-        if packet.next is None:
-            self.tail = None
-        packet.next = None
+        packet = self._take(self._first)
+        # An empty queue begins again at the start of its ring, which is more likely to be in the cache.
+        self._first = self._first + 1 & len(self._ring) - 1 if self.count else i64(0)
+        return packet
+
+    @final
+    def pop_last(self) -> Packet:
+        return self._take(self._first + self.count - 1 & len(self._ring) - 1)
+
+    @final
+    def _take(self, slot: i64) -> Packet:
+        packet = self._ring[slot]
+        self._ring[slot] = NO_PACKET
+        self.count -= 1
         self.bytes -= packet.frame_bytes
         return packet
+
+    @final
+    def prefetch(self, most: i64) -> i64:
+        """Reads its first packets, so that they are in the cache when their turn comes."""
+        total: i64 = 0
+        for place in range(min(self.count, most)):
+            slot = self._first + place & len(self._ring) - 1
+            total += self._ring[slot].frame_bytes + self._ring[slot].ecn
+        return total
 
 
 def priority_of(dscp: i64) -> i64:

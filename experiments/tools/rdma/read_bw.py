@@ -14,7 +14,6 @@ from experiments.tools.rdma.guest import TIMEOUT_SECONDS, Guest, GuestError
 from experiments.tools.rdma.pingpong import DSCP, PORT, RETRIES, timeout_on
 from fabric.backends.namespaces import inside
 from fabric.network.connections import Connector
-from fabric.nic.nic import FIRST_QP
 from fabric.nic.queue_pair import QueuePair
 from protocols.rc.read_endpoints import Reader
 from protocols.wire.codec import IPV4_AS_GID
@@ -98,7 +97,7 @@ class ReadBwServer:
     def _read_back(self, rkey: int, address: int) -> None:
         # The guest knows one queue pair of ours, and each of the model's either serves READs or issues them.
         self.target.close()
-        self.session.network.nics[self._host].queue_pairs[self.target.number - FIRST_QP] = self.reader
+        self.session.network.nics[self._host].set_queue_pair(self.target.number, self.reader)
         reader = self.reader.endpoint
         assert isinstance(reader, Reader)
         reader.requester.rkey, reader.timeout, reader.retries = rkey, timeout_on(self.session), RETRIES

@@ -91,7 +91,7 @@ class Driver:
         self.cpu_seconds = thread_time()
 
     def _poll_timeout(self) -> float:
-        next_event = min(self.clock.next_node_event(), self.clock.globals.next_time())
+        next_event = min(self.clock.next_node_event(), self.clock.globals.next_time)
         return _MAX_SLEEP if self.crashed else min(_MAX_SLEEP, self.pace.seconds_until(next_event, monotonic()))
 
     def _advance(self) -> None:

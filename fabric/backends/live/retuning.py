@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from fabric.network.network import Network
 from fabric.network.switch_queues import open_accounts, set_up_queues
-from fabric.settings.settings import CNP_RESERVE_PER_PORT, Settings
+from fabric.settings.settings import Settings
 from fabric.switch.ingress import PriorityGroup
 from fabric.switch.switch import Switch
-from protocols.link.buffer import SharedBuffer
 from protocols.wire.packet import Packet
 
 
@@ -30,8 +29,8 @@ def _divide_buffer(network: Network, switch: Switch) -> None:
     for group in ingress.groups:
         if group is not None and group.pausing:
             group.resume(now)
-    ingress.groups.clear()
-    ingress.buffer = SharedBuffer(settings.pool(ends), CNP_RESERVE_PER_PORT * len(ends))
+    ingress.close_accounts()
+    ingress.buffer.free = settings.pool(ends)
     for port in [*switch.ports, *(network.nics[switch.name].ports if switch.name in network.nics else ())]:
         open_accounts(switch, port, network.layout, settings)
     for packet in _queued(switch):
@@ -47,7 +46,4 @@ def _divide_buffer(network: Network, switch: Switch) -> None:
 def _queued(switch: Switch) -> Iterator[Packet]:
     for port in switch.ports:
         for queue in port.queues.values():
-            packet = queue.head
-            while packet is not None:
-                yield packet
-                packet = packet.next
+            yield from queue.packets()

@@ -74,7 +74,7 @@ def check(document):
     tapped = build(document)
     taps = {end: Tap(tapped, end.node, end.peer) for end in tapped.network.wires}
     assert outcome(finish(tapped)) == outcome(fast)
-    assert not any(port.far_device for port in tapped.network.ports.values())
+    assert not any(port.far_inbox for port in tapped.network.ports.values())
     if not document["fault"]:  # a frame that is lost on the wire never reaches the tap
         check_wires(document, tapped.network, taps)
 
@@ -118,7 +118,7 @@ def check_wires(document, network, taps):
 
 
 def test_an_untapped_run_takes_the_fast_path():
-    assert all(port.far_device for port in finish(build(star(3, incast("h2", 5000)))).network.ports.values())
+    assert all(port.far_inbox for port in finish(build(star(3, incast("h2", 5000)))).network.ports.values())
 
 
 def only_forwards(document):
