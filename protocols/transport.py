@@ -200,9 +200,10 @@ class Endpoint(Plugin):
             raise ValueError(f"a packet needs an opcode, a PSN of 24 bits and at most {self.mtu} bytes of payload")
         header, packet.header, packet.payload, packet.payload_bytes = packet.header, b"", b"", 0
         try:
-            copy = codec.decode(codec.encode(packet, bytes(12)))
-        except struct.error as error:
-            raise ValueError(f"a field of the packet does not fit its place in the frame: {error}") from None
+            frame = codec.encode(packet, bytes(12))
+        except (struct.error, ValueError, OverflowError):
+            raise ValueError("a field of the packet does not fit its place in the frame") from None
+        copy = codec.decode_in_switch(frame)
         for each in (packet, copy):
             each.header, each.payload, each.payload_bytes = header, payload, size
         return copy

@@ -34,19 +34,22 @@ class Codec:
 
 @final
 class Veth:
-    """One direction of a veth pair: a raw socket at each end."""
+    """One direction of a veth pair: a raw socket at each end. All may read into the same `buffer`."""
 
-    def __init__(self, name: str, sender: socket, reader: socket) -> None:
+    def __init__(self, name: str, sender: socket, reader: socket, buffer: bytearray) -> None:
         self.name = name
         self.reader = reader
         self.send: Callable[[bytes], int] = sender.send
-        self.recv: Callable[[int], bytes] = reader.recv
+        self.recv_into: Callable[[bytearray], int] = reader.recv_into
+        self._buffer = buffer
+        self._buffer_starts_with: Callable[[bytes], bool] = buffer.startswith
         self.frames_read: i64 = 0
 
-    def read(self, timeout: float) -> bytes | None:
+    def read(self, timeout: float, expected: bytes = b"") -> bytes | None:
+        """Returns the next frame, or None if none comes in time. For bytes that are `expected`, it returns those."""
         while True:
             try:
-                frame = self.recv(MAX_FRAME_BYTES)
+                size: i64 = self.recv_into(self._buffer)
             except BlockingIOError:
                 poller = select.poll()
                 poller.register(self.reader, select.POLLIN)
@@ -57,14 +60,15 @@ class Veth:
                     raise
             else:
                 self.frames_read += 1
-                return frame
+                is_expected = size == len(expected) and self._buffer_starts_with(expected)
+                return expected if is_expected else bytes(self._buffer[:size])
 
 
 @final
 class FrameCarrier(Carrier):
     def __init__(self, wire: Wire, codec: Codec, macs: bytes) -> None:
-        self.wire = wire
-        self.codec = codec
+        self.wire: Final = wire
+        self.codec: Final = codec
         self.macs = macs
         self.veth: Veth | None = None  # without one, the frame stays in memory
         self.record: Callable[[int, bytes], None] | None = None
@@ -90,7 +94,7 @@ class FrameCarrier(Carrier):
             if error.errno == ENETDOWN:
                 self.wire.lost_while_down += 1
             return False
-        read = veth.read(TIMEOUT_SECONDS)
+        read = veth.read(TIMEOUT_SECONDS, frame)
         if read is None:
             raise WireError(f"a frame sent on {veth.name} had not arrived after {TIMEOUT_SECONDS:g} s")
         others: i64 = 0

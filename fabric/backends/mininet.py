@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from typing import Any, Self
 
 from fabric.backends.base import Backend, MissingRequirementError
-from fabric.backends.frame_carrier import FrameCarrier, Veth
+from fabric.backends.frame_carrier import MAX_FRAME_BYTES, FrameCarrier, Veth
 from fabric.backends.namespaces import inside, raw_socket
 from fabric.backends.privileges import sudo_line
 from topologies.layout import LinkEnd
@@ -72,9 +72,10 @@ class MininetBackend(Backend):
                 for end in ends:
                     self._sockets[end] = raw_socket(self._interface(end))
         self.carrier_of_socket: dict[int, FrameCarrier] = {}
+        buffer = bytearray(MAX_FRAME_BYTES)
         for end, sender in self._sockets.items():
             reader = self._sockets[layout.far_end(end)]
-            self.carriers[end].veth = Veth(self._interface(end), sender, reader)
+            self.carriers[end].veth = Veth(self._interface(end), sender, reader, buffer)
             self.carrier_of_socket[reader.fileno()] = self.carriers[end]
 
     def between_windows(self) -> None:

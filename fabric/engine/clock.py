@@ -137,11 +137,17 @@ class Clock:
         for block in range(first, last):
             if due_times.of_block[block] >= end:
                 continue
-            due_times.of_block[block] = NEVER
-            for place in range(block * BLOCK, (block + 1) * BLOCK):
-                if due_times.of_node[place] < end:
+            of_node, places = due_times.of_node, block * BLOCK
+            for place in range(places, places + BLOCK if self.prefetches else places):
+                if of_node[place] < end and (device := self._at_place[place]) is not None:
+                    self._prefetched ^= device.prefetch_early()
+            for place in range(places, places + BLOCK):
+                if of_node[place] < end:
                     count += self._take_turn(place, start, end)
-                due_times.of_block[block] = min(due_times.of_block[block], due_times.of_node[place])
+            earliest: i64 = NEVER
+            for place in range(places, places + BLOCK):
+                earliest = min(earliest, of_node[place])
+            due_times.of_block[block] = earliest
         return count
 
     def _take_turn(self, place: i64, start: i64, end: i64) -> i64:

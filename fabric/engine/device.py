@@ -5,8 +5,8 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from fabric.engine.event_queue import ARRIVAL, EventQueue
-from fabric.engine.inbox import TIME_SHIFT, Inbox, Sorter
-from protocols.wire.packet import NOT_ROCE, Packet
+from fabric.engine.inbox import SLOT_MASK, Inbox, Sorter
+from protocols.wire.packet import NO_PACKET, NOT_ROCE, Packet
 
 
 class Device:
@@ -22,10 +22,16 @@ class Device:
     def prefetch(self) -> i64:
         """Reads the objects that its next turn will need, and returns a sum that has no meaning.
 
-        A large fabric does not fit into the processor's cache. Reads that depend on nothing else overlap, so here a
-        dozen objects arrive from memory in the time that one would take later.
+        A large fabric does not fit into the processor's cache. Reads that do not depend on each other overlap, so here
+        a dozen objects arrive from memory in the time that one would take later.
         """
-        return 0
+        return self.inbox.prefetch()
+
+    def prefetch_early(self) -> i64:
+        """Reads the objects that `prefetch` begins with. The clock calls this for a whole block of devices in a row."""
+        inbox = self.inbox
+        first = inbox.packets[0].arrival if inbox.count else i64(0)
+        return first + self.event_queue.timers_made + self.event_queue.tournament.winner
 
     @final
     def run(self, start: i64, end: i64, sorter: Sorter) -> i64:
@@ -35,18 +41,18 @@ class Device:
 
     @final
     def _take_arrivals(self, start: i64, end: i64, sorter: Sorter) -> i64:
-        inbox, event_queue = self.inbox, self.event_queue
-        sorter.sort(inbox, start)
-        keys, first_not_due = sorter.keys, end - start << TIME_SHIFT
-        taken: i64 = 0
-        events: i64 = 0
-        while taken < inbox.count and keys[taken] < first_not_due:
-            packet = inbox.take(keys[taken])
-            taken += 1
-            arrival = packet.arrival
-            if event_queue.next_time <= arrival:
-                events += event_queue.run_before(arrival, ARRIVAL + packet.ingress_key)
-            self.hops += i64(packet.opcode != NOT_ROCE)
-            self.receive(packet, packet.ingress_key, arrival)
-        sorter.keep_from(inbox, taken)
-        return events + taken
+        due = sorter.sort(self.inbox, start, end)
+        keys, packets, event_queue = sorter.keys, self.inbox.packets, self.event_queue
+        events, hops = due, due
+        for index in range(due):
+            slot = keys[index] & SLOT_MASK
+            packet = packets[slot]
+            packets[slot] = NO_PACKET
+            if event_queue.next_time <= packet.arrival:
+                events += event_queue.run_before(packet.arrival, ARRIVAL + packet.ingress_key)
+            if packet.opcode == NOT_ROCE:
+                hops -= 1
+            self.receive(packet, packet.ingress_key, packet.arrival)
+        sorter.close_gaps(self.inbox, due)
+        self.hops += hops
+        return events

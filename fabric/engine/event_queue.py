@@ -76,7 +76,7 @@ class EventQueue:
         self.next_time: i64 = NEVER
         self.heap_time: i64 = NEVER
         self.tournament: Final = Tournament()
-        self.at_leaf = vec[Event | None]()
+        self.at_leaf = vec[Event]()  # one that is not a leaf's own only fills a gap
         self.announced: i64 = 0  # the clock knows that it has nothing to do before this time
         self.place: i64 = 0
         self.due_times = NOT_ON_A_CLOCK
@@ -94,28 +94,30 @@ class EventQueue:
         """Runs the events that come before the given time and rank, and returns their number."""
         count: i64 = 0
         while self.next_time <= time:
-            event = self._first()
-            if event.time == time and event.rank >= rank:
-                break
-            if event.heap_index >= 0:
+            if self.heap_time == self.next_time and self._heap_is_first():
+                event = self.heap.events[0]
+                if event.time == time and event.rank >= rank:
+                    break
                 self.remove(event)
                 event.fire(event.time)
             else:
+                leaf = self.tournament.leaf()
+                port = self.at_leaf[leaf]
+                if port.time == time and port.rank >= rank:
+                    break
                 # A port mostly schedules itself again, so its leaf is left as it is until that is known.
-                event.pending = False
-                event.fire(event.time)
-                if not event.pending or event.heap_index >= 0:
-                    self.tournament.clear(event.leaf)
+                port.pending = False
+                port.fire(port.time)
+                if not port.pending or port.heap_index >= 0:
+                    self.tournament.clear(leaf)
                     self._find_next_time()
             count += 1
         return count
 
-    def _first(self) -> Event:
+    def _heap_is_first(self) -> bool:
         if self.heap_time < self.tournament.time():
-            return self.heap.events[0]
-        event = self.at_leaf[self.tournament.leaf()]
-        assert event is not None
-        return self.heap.events[0] if self.heap_time == event.time and _before(self.heap.events[0], event) else event
+            return True
+        return self.heap.events[0].rank < TRANSMISSION + self.tournament.leaf()
 
     def schedule(self, event: Event, time: i64) -> None:
         if event.leaf != _NO_LEAF and event.heap_index < 0 and time < MAX_TIME:
@@ -144,8 +146,8 @@ class EventQueue:
         leaf = event.rank - TRANSMISSION
         if event.leaf == _NO_LEAF and leaf < MAX_LEAVES:
             while len(self.at_leaf) <= leaf:
-                self.at_leaf = append(self.at_leaf, None)
-            if self.at_leaf[leaf] is None:
+                self.at_leaf = append(self.at_leaf, event)
+            if self.at_leaf[leaf].leaf != leaf:
                 self.at_leaf[leaf] = event
                 event.leaf = leaf
                 self.tournament.make_room(leaf)

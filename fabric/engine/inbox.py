@@ -18,7 +18,7 @@ TIME_SHIFT: Final = 38
 MAX_PORTS: Final = 1 << TIME_SHIFT - PORT_SHIFT
 SLOT_MASK: Final = (1 << PORT_SHIFT) - 1
 
-_FEW: Final = 10  # keys, which an insertion sort orders fastest by itself
+_FEW: Final = 8  # keys, which an insertion sort orders fastest by itself
 
 
 @final
@@ -36,18 +36,27 @@ class Inbox:
 
     def add(self, packet: Packet) -> None:
         """Adds a packet, which must have its `arrival`, and its port's number in `ingress_key`."""
+        if 0 < self.count < len(self.packets):
+            self.packets[self.count] = packet
+        else:
+            self._add_first_or_grow(packet)
+        self.count += 1
+
+    def _add_first_or_grow(self, packet: Packet) -> None:
         if not self.count:
             self.due_times.lower(self.place, 0)
         if self.count < len(self.packets):
             self.packets[self.count] = packet
         else:
             self.packets = append(self.packets, packet)
-        self.count += 1
 
-    def take(self, key: i64) -> Packet:
-        packet = self.packets[key & SLOT_MASK]
-        self.packets[key & SLOT_MASK] = NO_PACKET
-        return packet
+    def prefetch(self) -> i64:
+        """Reads each packet's first cache lines. See `Device.prefetch`."""
+        packets = self.packets
+        total: i64 = 0
+        for slot in range(self.count):
+            total += packets[slot].prefetch()
+        return total
 
 
 @final
@@ -55,69 +64,66 @@ class Sorter:
     """Sorts one inbox at a time. All devices share it, so that its arrays stay in the cache."""
 
     def __init__(self) -> None:
-        self.keys = vec[i64]()  # the result
+        self.keys = vec[i64]()  # of the packets that are due, in order
         self._unsorted = vec[i64]()
         self._bucket_starts = vec[i64]()
-        self._later = vec[Packet]()
+        self._later_slots = vec[i64]()  # of the other packets
 
-    def sort(self, inbox: Inbox, start: i64) -> None:
-        count = inbox.count
-        if count > len(self.keys):
-            self.keys, self._unsorted = vec[i64]([0] * (2 * count)), vec[i64]([0] * (2 * count))
-            self._bucket_starts, self._later = vec[i64]([0] * (4 * count + 2)), vec[Packet]([NO_PACKET] * (2 * count))
-        packets = inbox.packets
-        keys = self.keys if count <= _FEW else self._unsorted
-        latest: i64 = 0
-        for slot in range(count):
-            key = packets[slot].arrival - start << TIME_SHIFT | packets[slot].ingress_key << PORT_SHIFT | slot
-            keys[slot] = key
-            latest = max(latest, key)
-        if count > _FEW:
-            self._sort_into_buckets(count, latest)
-        self._insertion_sort(count)
+    def sort(self, inbox: Inbox, start: i64, end: i64) -> i64:
+        """Sorts the packets that arrive before `end`, and returns their number."""
+        if inbox.count > len(self.keys):
+            self._make_room(2 * inbox.count)
+        packets, unsorted, later_slots = inbox.packets, self._unsorted, self._later_slots
+        due: i64 = 0
+        for slot in range(inbox.count):  # with no branch, since the processor could not guess which packets are due
+            arrival = packets[slot].arrival
+            unsorted[due] = arrival - start << TIME_SHIFT | packets[slot].ingress_key << PORT_SHIFT | slot
+            later_slots[slot - due] = slot
+            due += i64(arrival < end)
+        if due > _FEW:
+            self._sort_into_buckets(due, end - start)
+        self._insertion_sort(self.keys if due > _FEW else unsorted, due)
+        return due
 
-    def _sort_into_buckets(self, count: i64, latest: i64) -> None:
-        """Orders the keys by their highest bits, in one or two buckets for each key. This is a counting sort."""
+    def _make_room(self, count: i64) -> None:
+        self.keys, self._unsorted = vec[i64]([0] * count), vec[i64]([0] * count)
+        self._bucket_starts, self._later_slots = vec[i64]([0] * count), vec[i64]([0] * count)
+
+    def _sort_into_buckets(self, count: i64, span: i64) -> None:
+        """Orders the keys roughly, by a counting sort with as many buckets of time as there are keys."""
         keys, unsorted, starts = self.keys, self._unsorted, self._bucket_starts
-        shift: i64 = TIME_SHIFT + 24
-        while shift > PORT_SHIFT and latest >> shift - 1 < 2 * count:
-            shift -= 1
-        buckets = (latest >> shift) + 1
-        for bucket in range(buckets):
+        scale = (count << 32) // span
+        for bucket in range(count):
             starts[bucket] = 0
-        for slot in range(count):
-            starts[unsorted[slot] >> shift] += 1
+        for index in range(count):
+            starts[(unsorted[index] >> TIME_SHIFT) * scale >> 32] += 1
         total: i64 = 0
-        for bucket in range(buckets):
+        for bucket in range(count):
             size = starts[bucket]
             starts[bucket] = total
             total += size
-        for slot in range(count):
-            key = unsorted[slot]
-            place = starts[key >> shift]
-            starts[key >> shift] = place + 1
+        for index in range(count):
+            key = unsorted[index]
+            bucket = (key >> TIME_SHIFT) * scale >> 32
+            place = starts[bucket]
+            starts[bucket] = place + 1
             keys[place] = key
 
-    def _insertion_sort(self, count: i64) -> None:
+    def _insertion_sort(self, source: vec[i64], count: i64) -> None:
         keys = self.keys
-        largest: i64 = 0
         for index in range(count):
-            key = keys[index]
-            if key >= largest:
-                largest = key
-                continue
+            key = source[index]
             place = index
             while place and keys[place - 1] > key:
                 keys[place] = keys[place - 1]
                 place -= 1
             keys[place] = key
 
-    def keep_from(self, inbox: Inbox, first: i64) -> None:
-        """Leaves only the packets from that place in the order onward, after the others have been taken."""
-        left = inbox.count - first
-        for index in range(left):
-            self._later[index] = inbox.take(self.keys[first + index])
-        for index in range(left):
-            inbox.packets[index] = self._later[index]
-            self._later[index] = NO_PACKET
-        inbox.count = left
+    def close_gaps(self, inbox: Inbox, due: i64) -> None:
+        """Moves the later packets to the front of an inbox whose due ones have been taken."""
+        packets, later_slots = inbox.packets, self._later_slots
+        inbox.count -= due
+        for index in range(inbox.count):
+            packet = packets[later_slots[index]]
+            packets[later_slots[index]] = NO_PACKET
+            packets[index] = packet

@@ -42,6 +42,12 @@ class Tournament:
         for number, entry in enumerate(entries):
             self._replay(number, entry)
 
+    def prefetch(self) -> i64:
+        total: i64 = 0
+        for node in range(0, len(self._nodes), 8):  # one in each cache line
+            total ^= self._nodes[node]
+        return total
+
     def set(self, leaf: i64, time: i64) -> None:
         self._replay(leaf, time << _LEAF_BITS | leaf)
 
@@ -49,9 +55,9 @@ class Tournament:
         self._replay(leaf, NEVER)
 
     def _replay(self, leaf: i64, entry: i64) -> None:
-        node = self._leaves + leaf
+        nodes, node = self._nodes, self._leaves + leaf
         while node > 1:
-            self._nodes[node] = entry
-            entry = min(entry, self._nodes[node ^ 1])
+            nodes[node] = entry
+            entry = min(entry, nodes[node ^ 1])
             node >>= 1
         self.winner = entry

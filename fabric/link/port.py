@@ -27,6 +27,7 @@ BY_MARKER: Final = "marker"
 BY_NIC: Final = "nic"
 
 NO_DSCP: Final = -1
+_BYTES_PER_TURN_SHIFT: Final = 22  # a rate shifted by this is about the bytes of two microseconds
 
 
 class FlowControl:
@@ -304,9 +305,19 @@ class Port(Event):
     @final
     def prefetch(self) -> i64:
         """Reads one field from each of its cache lines that a packet needs, and the objects that they point to."""
-        own = self.time + self.limited + self.tx_bytes + self.backlog + self.discarding + self.latest_queue.count
+        own = self.time + self.limited + self.tx_bytes + self.backlog + self.rate
+        queue, inbox = self.latest_queue, self.far_inbox
+        return own + queue.count + queue.peak_bytes + (i64(0) if inbox is None else inbox.count)
+
+    @final
+    def prefetch_packets(self) -> i64:
+        """Reads the packets that it may send in its next turn, and the slot of the inbox that they will go to."""
+        total = self.latest_queue.prefetch(self.rate >> _BYTES_PER_TURN_SHIFT) if self.backlog else i64(0)
         inbox = self.far_inbox
-        return own if inbox is None else own + inbox.count
+        if inbox is not None and inbox.count < len(inbox.packets):
+            packets = inbox.packets
+            total += packets[inbox.count].arrival
+        return total
 
     @final
     def wire_bytes(self) -> i64:

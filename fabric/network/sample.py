@@ -25,10 +25,16 @@ class Sample:
         # Ports are given by their place in `ports`.
         self.priority_paused_time: dict[tuple[int, int], int] = {}
         self.by_priority: dict[tuple[int, int], tuple[int, int]] = {}
-        values = vec[i64](capacity=len(_PORT_FIELDS) * len(ports))
+        width: i64 = len(_PORT_FIELDS)
+        values = vec[i64]([0] * (width * len(ports)))
+        row: i64 = 0
         for place, port in enumerate(ports):  # in one pass, since each port has to be fetched from memory
-            values = append(append(append(values, port.queue_bytes), port.wire_bytes()), port.busy_time)
-            values = append(append(values, port.paused_time(time)), port.ever_stopped)
+            values[row] = port.queue_bytes
+            values[row + 1] = port.wire_bytes()
+            values[row + 2] = port.busy_time
+            values[row + 3] = port.paused_time(time)
+            values[row + 4] = port.ever_stopped
+            row += width
             if port.classes is not None and port.tx_frames:
                 for priority, sent in port.by_priority().items():
                     queued = port.queues[priority].bytes if priority in port.queues else 0

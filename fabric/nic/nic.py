@@ -47,14 +47,20 @@ class Nic(Device):
     def _find(self, number: i64) -> QueuePair | None:
         return self._by_number[number - FIRST_QP] if 0 <= number - FIRST_QP < len(self._by_number) else None
 
+    def prefetch_early(self) -> i64:
+        total = super().prefetch_early() + self.ports[0].prefetch() + self.ports[0].rotation.turn
+        for index in range(len(self._by_number) if len(self._by_number) <= _FEW_QUEUE_PAIRS else 0):
+            queue_pair = self._by_number[index]
+            total += i64(0) if queue_pair is None else queue_pair.dscp + queue_pair.frames_received
+        return total
+
     def prefetch(self) -> i64:
-        packets, count = self.inbox.packets, self.inbox.count
-        total = self.event_queue.next_time + self.event_queue.tournament.winner + self.ports[0].prefetch()
-        for slot in range(count):
-            total += packets[slot].arrival + packets[slot].dest_qp + packets[slot].payload_bytes
-        if len(self._by_number) <= _FEW_QUEUE_PAIRS:
-            for each in self._by_number:
-                total += i64(0) if each is None else each.prefetch()
+        packets, total = self.inbox.packets, self.ports[0].prefetch_packets()
+        for index in range(len(self._by_number) if len(self._by_number) <= _FEW_QUEUE_PAIRS else 0):
+            queue_pair = self._by_number[index]
+            total += i64(0) if queue_pair is None else queue_pair.prefetch()
+        for slot in range(self.inbox.count):
+            total += packets[slot].prefetch() + packets[slot].payload_bytes
         return total
 
     def receive(self, packet: Packet, port_number: i64, now: i64) -> None:

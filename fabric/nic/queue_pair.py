@@ -85,7 +85,7 @@ class QueuePair(Source):
 
     def prefetch(self) -> i64:
         """Reads the cache lines that its next packet will need."""
-        own = self.ready_at + self.dscp + self.frames_received + self.endpoint._prefetch()
+        own = self.endpoint._prefetch()
         return own + self.waits.limited_until + self.waits.last_progress if self.sends else own
 
     def post(self, message: Message, now: i64) -> None:

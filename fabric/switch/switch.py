@@ -18,7 +18,6 @@ from protocols.wire.packet import NOT_ROCE, PRIORITIES, Packet, PauseFrame, prio
 from topologies.addresses import SWITCH_ITSELF, port_of, switch_of
 
 _COUNT_BITS: Final = 10
-_PREFETCHED_PACKETS: Final = 32  # of one queue
 
 
 @final
@@ -71,27 +70,20 @@ class Switch(Device):
         return first << _COUNT_BITS | len(numbers)
 
     def prefetch(self) -> i64:
-        packets, groups, count = self.inbox.packets, self.ingress.groups, self.inbox.count
-        total: i64 = 0
-        for slot in range(count):
-            total += packets[slot].arrival + packets[slot].opcode + packets[slot].dst
-        if 2 * count < self._port_count:  # most of its ports would be read in vain
+        total = self.inbox.prefetch()
+        if 2 * self.inbox.count < self._port_count:  # most of its ports would be read in vain
             return total
+        packets, ports, table, groups = self.inbox.packets, self._next_hops, self._table, self.ingress.groups
+        total += self.event_queue.tournament.prefetch() + self.ingress.buffer.free + self._hash.seed
         for number in range(self._port_count):
-            port = self._next_hops[number]
-            total += port.prefetch() + port.rate_code
-        for slot in range(count):
+            total += ports[number].prefetch() + ports[number].rate_code
+        for slot in range(self.inbox.count):
             destination = switch_of(packets[slot].dst)
-            if 0 <= destination < len(self._table):
-                total += i64(self._table[destination])
+            total += i64(table[destination]) if 0 <= destination < len(table) else i64(0)
             group = groups[packets[slot].ingress_key * PRIORITIES + priority_of(packets[slot].dscp)]
-            if group is not None:
-                total += group.in_headroom
+            total += i64(0) if group is None else group.held + group.peak_bytes
         for number in range(self._port_count):
-            port = self._next_hops[number]
-            total += port.latest_queue.prefetch(_PREFETCHED_PACKETS if port.pending else 0)
-            if (inbox := port.far_inbox) is not None and inbox.count < len(inbox.packets):
-                total += inbox.packets[inbox.count].arrival
+            total += ports[number].prefetch_packets()
         return total
 
     def receive(self, packet: Packet, port_number: i64, now: i64) -> None:

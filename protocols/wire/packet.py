@@ -67,6 +67,11 @@ class Packet:
         self.header = b""  # the transport's own, which comes just before the payload
         self.next: Packet | None = None  # chains an endpoint's replies until its NIC takes them
 
+    @final
+    def prefetch(self) -> i64:
+        """Reads a field from each cache line that a switch needs. The call itself reads the reference count."""
+        return self.frame_bytes + self.opcode
+
 
 NO_PACKET: Final = Packet(NOT_ROCE)  # fills the unused slots of arrays
 
@@ -132,12 +137,12 @@ class PacketQueue:
         return packet
 
     @final
-    def prefetch(self, most: i64) -> i64:
-        """Reads its first packets, so that they are in the cache when their turn comes."""
+    def prefetch(self, most_bytes: i64) -> i64:
+        """Reads about that many bytes of its first packets, so that they are in the cache when their turn comes."""
+        ring = self._ring
         total: i64 = 0
-        for place in range(min(self.count, most)):
-            slot = self._first + place & len(self._ring) - 1
-            total += self._ring[slot].frame_bytes + self._ring[slot].ecn
+        for place in range(min(self.count, 2 + most_bytes * self.count // (self.bytes + 1))):
+            total += ring[self._first + place & len(ring) - 1].prefetch()
         return total
 
 
