@@ -1,11 +1,16 @@
 """Plots each link's load, grouped by the kinds of node that it joins, so that an uneven tier shows."""
 
-from pathlib import Path
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from experiments.reporting.style import colour, plot, shorten
+from matplotlib.axes import Axes
+from matplotlib.ticker import FixedFormatter, FixedLocator
+
+from experiments.reporting.chart import Chart
+from experiments.reporting.escaping import shorten
+from experiments.reporting.style import colour, panel_height
+from experiments.reporting.wording import named_traffic
 from experiments.results.figures import grouped
-from experiments.results.files import Row
 from experiments.results.reading import Result
 
 _MAX_TIERS = 8
@@ -20,38 +25,62 @@ class _Link(NamedTuple):
     load: float  # in percent
 
 
-def draw_link_load(result: Result, path: Path) -> None:
+def draw_link_load(runs: Mapping[str, Result]) -> Chart:
+    """Draws a panel for each run. A single run has the name ""."""
+    height = panel_height(len(runs)) - 0.4 * (len(runs) > 4)
+    chart = Chart("Link load", "", "load (% of the link's rate)", height, list(runs))
+    chart.has_one_x_axis, chart.data = False, []
+    tiers = {name: _tiers(result) for name, result in runs.items()}
+    crowded = len(runs) > 1 or any(len(links) > _MAX_BARS for own in tiers.values() for links in own.values())
+    highest = max(link.load for own in tiers.values() for links in own.values() for link in links)
+    for axes, (name, own) in zip(chart.panels, tiers.items(), strict=True):
+        drawn = [_busiest_first(links) if crowded else links for links in own.values()]
+        listed = own.values() if sum(map(len, own.values())) <= _MAX_LINKS_LISTED else drawn
+        run = {"run": name} if name else {}
+        chart.data += [run | {"tier": x.tier, "link": x.name, "load (%)": x.load} for links in listed for x in links]
+        _bars(axes, drawn, crowded)
+        size = "medium" if len(own) <= 4 * chart.style.scale else "small"
+        room = chart.style.characters(0.85 * chart.style.width / len(own)) + (size == "small")
+        axes.xaxis.set_major_locator(FixedLocator([number + 0.46 for number in range(len(own))]))
+        axes.xaxis.set_major_formatter(FixedFormatter([_label(tier, links, room) for tier, links in own.items()]))
+        axes.tick_params(axis="x", length=0, labelsize=size)
+        axes.set(xlim=(-0.05, len(own)), ylim=(0, 1.05 * highest or 1))
+        axes.grid(axis="y")
+    chart.caption = (
+        f"The load of {named_traffic(runs.values())} on each link, with a bar for each direction, grouped by tier"
+        f"{' and sorted' * crowded}. It is averaged until the run ends, so a slow run has low bars."
+    )
+    return chart
+
+
+def _tiers(result: Result) -> dict[str, list[_Link]]:
     links = [
         _Link(f"{_kind(node)} → {_kind(peer)}", f"{node} → {peer}", round(100 * float(load or 0), 4))
         for node, peer, load in result.cells("ports.csv", "node", "peer", "load")
     ]
     tiers = grouped(links, lambda link: link.tier)
-    tiers = tiers if len(tiers) <= _MAX_TIERS else {"all links": links}
-    crowded = any(len(own) > _MAX_BARS for own in tiers.values())
-    drawn = [_busiest_first(own) if crowded else own for own in tiers.values()]
-    listed = links if len(links) <= _MAX_LINKS_LISTED else [link for own in drawn for link in own]
-    data: list[Row] = [{"tier": link.tier, "link": link.name, "load (%)": link.load} for link in listed]
-    title = "Load on each link over the whole run, a bar for each direction" + (", busiest first" if crowded else "")
-    with plot(path, title, "", "load (% of the link's rate)", data=data) as axes:
-        for number, own in enumerate(drawn):
-            step, heights = 0.92 / len(own), [link.load for link in own]
-            if crowded:
-                edges = [number + n * step for n in range(len(own) + 1)]
-            else:
-                width = step * (0.8 if len(own) <= 32 else 1)
-                edges = [number + n * step + side for n in range(len(own)) for side in (0, width)]
-                heights = [height for load in heights for height in (load, 0)][:-1]
-            axes.fill_between(edges, [*heights, 0], step="post", color=colour(number), linewidth=1.2 if crowded else 0)
-        labels = [f"{shorten(tier, 18)}\n{_idle(own)}" for tier, own in tiers.items()]
-        axes.set_xticks([number + 0.46 for number in range(len(tiers))], labels, fontsize=9 if len(tiers) <= 4 else 7)
-        axes.set(xlim=(-0.05, len(tiers)), ylim=(0, None))
-        axes.set_position((0.09, 0.1375, 0.89, 0.75))
-        axes.grid(axis="y")
+    return tiers if len(tiers) <= _MAX_TIERS else {"all links": links}
 
 
-def _idle(links: list[_Link]) -> str:
+def _bars(axes: Axes, tiers: list[list[_Link]], crowded: bool) -> None:
+    for number, own in enumerate(tiers):
+        step, heights = 0.92 / len(own), [link.load for link in own]
+        if crowded:
+            edges = [number + n * step for n in range(len(own) + 1)]
+        else:
+            width = step * (0.8 if len(own) <= 32 else 1)
+            edges = [number + n * step + side for n in range(len(own)) for side in (0, width)]
+            heights = [height for load in heights for height in (load, 0)][:-1]
+        axes.fill_between(edges, [*heights, 0], step="post", color=colour(number), linewidth=0.8 if crowded else 0)
+
+
+def _label(tier: str, links: list[_Link], room: int) -> str:
+    """Returns a tier's name and how many of its links are idle, in lines of up to `room` characters."""
     idle = sum(not link.load for link in links)
-    return f"{idle} of {len(links)} idle" if len(links) < 10_000 else f"{idle / len(links):.1%} idle"  # or they overlap
+    count = f"{idle} of {len(links)} idle"
+    lines = [tier] if len(tier) <= room else tier.replace(" → ", " →\n").splitlines()
+    lines += [count if len(count) <= room else f"{idle / len(links):.0%} idle"] * bool(idle)
+    return "\n".join(shorten(line, room) for line in lines)
 
 
 def _kind(node: str) -> str:

@@ -1,24 +1,43 @@
-"""Plots queue depths and thresholds over time, for a run's fullest ports or the fullest port of several runs."""
+"""Plots queue depths with their thresholds, and pauses, over time. Of several runs, each gets a panel."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
+from statistics import median
 
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 
+from experiments.analysis.explain.wording import counted
+from experiments.reporting.chart import Chart
 from experiments.reporting.line_styles import LineStyle, nth_style
-from experiments.reporting.style import curve, label_empty, legend, plot, time_unit
+from experiments.reporting.style import (
+    LOG_NOTE,
+    curve,
+    label_empty,
+    legend,
+    name_rows,
+    needs_log,
+    panel_height,
+    use_log_from_zero,
+)
+from experiments.reporting.wording import named_traffic, time_unit
 from experiments.results.files import Row
 from experiments.results.reading import Result
 
 PortSeries = tuple[Row, list[float], list[float]]  # a row of ports.csv, times and values
 
 _MAX_QUEUES = 5
-# XOFF counts what one ingress port holds, so a queue that several feed can pass it.
-_THRESHOLDS = {"kmin_bytes": "Kmin", "kmax_bytes": "Kmax", "xoff_bytes": "XOFF, per ingress"}
-_THRESHOLD = LineStyle("#444444", width=0.6)
-_ALIKE = 1.02  # dynamic thresholds differ a little with each switch's headroom
+_MAX_PAUSED_PORTS = 12
+_MAX_PAUSED_ROWS = 36  # of all panels together
+_VISIBLE = 0.02  # of the fullest port's peak: a shorter queue would only thicken the axis
+_THRESHOLDS = {"kmin_bytes": "Kmin", "kmax_bytes": "Kmax", "xoff_bytes": "XOFF"}
+_THRESHOLD = LineStyle("#444444", (5, 4), width=0.6)
 _MAX_THRESHOLD_RATIO = 3  # a threshold more times than this above the queue would flatten the curves
+_ABOUT_THRESHOLDS = (
+    " The switch marks packets from Kmin, and all of them from Kmax. XOFF limits what one ingress port holds, so a "
+    "queue that several feed can pass it."
+)
 
 
 def port_name(port: Row) -> str:
@@ -36,68 +55,109 @@ def top_series(result: Result, measure: str, column: str, count: int) -> list[Po
     return [series for series in found.values() if series[1]]
 
 
-def draw_queues(result: Result, path: Path) -> None:
-    queues = top_series(result, "peak_queue_bytes", "queue_bytes", _MAX_QUEUES)
-    names = [port_name(port) for port, _, _ in queues]
-    for number in [number for number, name in enumerate(names) if names.count(name) > 1]:  # parallel links
-        names[number] += f", port {queues[number][0]['port']}"
-    styles = {name: replace(nth_style(number), width=0.9 if number else 1.6) for number, name in enumerate(names)}
-    title = "Queue depth at the fullest switch ports, with the first one's thresholds"
-    _draw(path, title, styles, queues, result.summary["end_ns"], with_thresholds=1)
+def _port_names(ports: list[PortSeries]) -> list[str]:
+    """Returns the ports' names, with the port's number where links are parallel."""
+    names = [port_name(port) for port, _, _ in ports]
+    return [f"{x}, port {own[0]['port']}" if names.count(x) > 1 else x for x, own in zip(names, ports, strict=True)]
 
 
-def compare_queues(results: dict[str, Result], styles: dict[str, LineStyle], path: Path, note: str) -> None:
-    with_queues = {name: result for name, result in results.items() if not result.is_flow_model}
-    fullest = {name: top_series(result, "peak_queue_bytes", "queue_bytes", 1) for name, result in with_queues.items()}
-    if queues := [queue for own in fullest.values() for queue in own]:
-        shown = {name: styles[name] for name, own in fullest.items() if own}
-        end = max(times[-1] for _, times, _ in queues)
-        _draw(path, f"Queue depth at each run's fullest port{note}", shown, queues, end, with_thresholds=len(queues))
+def draw_queues(result: Result) -> Chart:
+    fullest = top_series(result, "peak_queue_bytes", "queue_bytes", _MAX_QUEUES)
+    queues = [each for each in fullest if each[0]["peak_queue_bytes"] >= _VISIBLE * fullest[0][0]["peak_queue_bytes"]]
+    names = _port_names(queues)
+    styles = {name: replace(nth_style(number), width=0.9 if number else 1.4) for number, name in enumerate(names)}
+    ports = f"{len(queues)} fullest switch ports" if queues[1:] else "fullest switch port"
+    caption = f"The queue at the {ports}, under {named_traffic([result])}."
+    caption += f" The thresholds are those of {names[0]}." if queues[1:] else ""
+    chart = _draw({"": dict(zip(names, queues, strict=True))}, styles, result.summary["end_ns"], caption)
+    legend(chart.axes, styles)
+    return chart
 
 
-def _draw(
-    path: Path, title: str, styles: dict[str, LineStyle], queues: list[PortSeries], end_ns: float, with_thresholds: int
-) -> None:
-    """Draws the queues, and the thresholds of the first `with_thresholds` of them."""
+def compare_queues(runs: Mapping[str, Result], styles: Mapping[str, LineStyle]) -> Chart:
+    panels = {}
+    for name, result in runs.items():
+        fullest = top_series(result, "peak_queue_bytes", "queue_bytes", 1)
+        panels[f"{name}: {port_name(fullest[0][0])}" if fullest else name] = {name: each for each in fullest}
+    solid = {name: LineStyle(styles[name].colour, width=1.1) for name in runs}
+    caption = f"The queue at each run's fullest switch port, under {named_traffic(runs.values())}."
+    return _draw(panels, solid, max(result.summary["end_ns"] for result in runs.values()), caption)
+
+
+def _draw(panels: dict[str, dict[str, PortSeries]], styles: dict[str, LineStyle], end_ns: float, caption: str) -> Chart:
+    """Draws each panel's queues, and the thresholds of its first."""
     scale, unit = time_unit(end_ns)
     end = end_ns / scale or 1
-    with plot(path, title, f"time ({unit})", "queue (kB)") as axes:
-        for number, ((name, own), (_, times, depths)) in enumerate(zip(styles.items(), queues, strict=True)):
+    chart = Chart("Queue depth", f"time ({unit})", "queue (kB)", panel_height(len(panels)), list(panels))
+    series = [depths for queues in panels.values() for _, _, depths in queues.values()]
+    highest, typical = max(map(max, series), default=0) / 1000, [median(depths) / 1000 for depths in series]
+    levels = [_levels(next(iter(queues.values()))[0]) if queues else {} for queues in panels.values()]
+    in_view = [level for own in levels for level in own.values() if level <= _MAX_THRESHOLD_RATIO * highest]
+    top = 1.06 * max([highest, *in_view]) or 1
+    is_log = len(panels) > 1 and needs_log(typical)
+    for place, (axes, queues) in enumerate(zip(chart.panels, panels.values(), strict=True)):
+        for number, (name, (_, times, depths)) in enumerate(queues.items()):
             xs, ys = [time / scale for time in (0, *times)], [depth / 1000 for depth in (0, *depths)]
-            curve(axes, name, xs, ys, own, zorder=4 - number / len(styles))
+            curve(axes, name, xs, ys, styles[name], zorder=4 - number / len(queues), clip_on=False)
         if not queues:
             label_empty(axes, "No packet waited in a queue")
-        highest = max((max(depths) for _, _, depths in queues), default=0)
-        ports = [(port, own) for (port, _, _), own in zip(queues[:with_thresholds], styles.values(), strict=False)]
-        legend(axes, styles | _thresholds(axes, ports, end, _MAX_THRESHOLD_RATIO * highest))
-        axes.set(xlim=(0, end), ylim=(0, 1.04 * axes.get_ylim()[1] if highest else 1))
-        axes.grid(axis="y")
+        axes.set(xlim=(0, end), ylim=(0, top))
+        if is_log:
+            use_log_from_zero(axes, min(filter(None, typical)), 1.3 * top)
+        _thresholds(chart, axes, levels[place], with_labels=not place or levels[place] != levels[place - 1])
+    chart.caption = caption + _ABOUT_THRESHOLDS * bool(in_view) + LOG_NOTE * is_log
+    if any(level > top for own in levels for level in own.values()):
+        chart.caption += " A threshold with an arrow lies above the plot."
+    return chart
 
 
-def _levels(ports: list[tuple[Row, LineStyle]]) -> Iterator[tuple[str, float, LineStyle]]:
-    """Yields each threshold's name, level and style. One that only one of several queues has takes its colour."""
-    for key, name in _THRESHOLDS.items():
-        owners: dict[float, list[LineStyle]] = {}
-        for port, own in ports:
-            if port[key] is not None:
-                level = next((known for known in owners if known / _ALIKE <= port[key] <= known * _ALIKE), port[key])
-                owners.setdefault(level, []).append(own)
-        for level, styles in owners.items():
-            is_unique = len(styles) == 1 < len(ports)
-            yield name, level, replace(_THRESHOLD, colour=styles[0].colour) if is_unique else _THRESHOLD
+def _levels(port: Row) -> dict[str, float]:
+    return {name: port[key] / 1000 for key, name in _THRESHOLDS.items() if port[key] is not None}
 
 
-def _thresholds(axes: Axes, ports: list[tuple[Row, LineStyle]], end: float, ceiling: float) -> dict[str, LineStyle]:
-    """Draws the ports' thresholds, and returns legend entries for those above the plot."""
-    notes = {}
-    for number, (name, level, own) in enumerate(_levels(ports)):
-        label = f"{name} {level / 1000:,.0f} kB" if level >= 10_000 else f"{name} {level / 1000:g} kB"
-        if level > ceiling:
-            notes[f"{label}\nis above the plot"] = LineStyle("none")
-            continue
-        curve(axes, name, [0, end], [level / 1000] * 2, own, zorder=5)
-        # Staggered, since thresholds may lie close together.
-        box = {"facecolor": "white", "alpha": 0.9, "linewidth": 0, "pad": 1}
-        place = (end * (0.995 - 0.22 * (number % 4)), level / 1000)
-        axes.annotate(label, place, (0, 3), textcoords="offset points", ha="right", fontsize=8, bbox=box, zorder=6)
-    return notes
+def _thresholds(chart: Chart, axes: Axes, levels: dict[str, float], with_labels: bool) -> None:
+    top = axes.get_ylim()[1]
+    for name, level in levels.items():
+        if level <= top:
+            curve(axes, name, axes.get_xlim(), [level] * 2, _THRESHOLD, zorder=2)
+        if with_labels:
+            size = f"{level:,.0f} kB" if level >= 10 else f"{level:g} kB"
+            chart.label_level(axes, f"{name} {size}{' ↑' * (level > top)}", min(level, top))
+
+
+def draw_pauses(runs: Mapping[str, Result]) -> Chart:
+    """Shades when the most paused ports were paused. A single run has the name ""."""
+    most = min(_MAX_PAUSED_PORTS, _MAX_PAUSED_ROWS // len(runs))
+    paused = {name: top_series(result, "paused_ns", "paused_fraction", most) for name, result in runs.items()}
+    end_ns = max(result.summary["end_ns"] for result in runs.values())
+    scale, unit = time_unit(end_ns)
+    chart = Chart("PFC pauses", f"time ({unit})", "", panels=list(runs))
+    chart.heights = [max(1.5, len(ports)) * chart.style.line * (1 if runs.keys() - {""} else 1.3) for ports in paused.values()]
+    chart.data = []
+    shades = colormaps["Oranges"].with_extremes(under="white")
+    for axes, (run, ports) in zip(chart.panels, paused.items(), strict=True):
+        names = _port_names(ports)
+        chart.data += [
+            {"series": f"{run}: {name}" if run else name, f"time ({unit})": time / scale, "time paused (%)": percent}
+            for name, (_, times, shares) in zip(names, ports, strict=True)
+            for time, percent in zip(times, (round(100 * share, 4) for share in shares), strict=True)
+        ]
+        if ports:
+            edges, rows = [time / scale for time in (0, *ports[0][1])], [n - 0.5 for n in range(len(ports) + 1)]
+            # Even a short pause gets a visible shade.
+            darkness = [[0.15 + 0.85 * share if share else -1 for share in shares] for _, _, shares in ports]
+            axes.pcolorfast(edges, rows, darkness, cmap=shades, vmin=0, vmax=1)
+            name_rows(axes, names)
+        else:
+            label_empty(axes, "No port was paused")
+            axes.set_yticks([])
+        axes.set_xlim(0, end_ns / scale or 1)
+    keys = {"paused briefly": 0.15, "half the time": 0.575, "throughout": 1.0}
+    legend(chart.axes, {label: LineStyle(to_hex(shades(darkness)), hatch="") for label, darkness in keys.items()})
+    count = max(sum(bool(port["paused_ns"]) for port in result.ports) for result in runs.values())
+    which = f"the {counted(most, 'most paused port')}" if count > most else "each port"
+    chart.caption = (
+        f"When {which} could not send, under {named_traffic(runs.values())}. "
+        "In a row named A → B, it is B that pauses A, and a darker shade is a larger share of the time."
+    )
+    return chart

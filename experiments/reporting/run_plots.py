@@ -1,85 +1,54 @@
-"""The plots of one run."""
+"""Lists the plots of one run, with the one that best shows its answer first."""
 
-from pathlib import Path
-
-from matplotlib.ticker import MaxNLocator
+from collections.abc import Iterator
+from functools import partial
 
 from experiments.analysis.explain.diagnosis import Diagnosis
-from experiments.reporting.flow_plots import draw_flows
-from experiments.reporting.line_styles import distinguish, nth_style, style_of, traffic_styles
+from experiments.reporting.chart import Plot
+from experiments.reporting.collective_plots import collective_plots
+from experiments.reporting.flow_plots import MIN_FLOWS, flow_plots
+from experiments.reporting.line_styles import nth_style, style_of, traffic_styles
 from experiments.reporting.load_plots import draw_link_load
-from experiments.reporting.priority_plots import draw_priorities
-from experiments.reporting.queue_plots import draw_queues, port_name, top_series
-from experiments.reporting.replay_plots import draw_collective_sizes
-from experiments.reporting.run_tables import collective_title
-from experiments.reporting.sender_plots import draw_senders
-from experiments.reporting.style import curve, label_empty, legend, name_rows, plot, time_unit
-from experiments.reporting.topology_plot import draw_pause_trees
-from experiments.reporting.training_plots import draw_timelines
+from experiments.reporting.measures import main_measure
+from experiments.reporting.priority_plots import priority_plots
+from experiments.reporting.queue_plots import draw_pauses, draw_queues
+from experiments.reporting.sender_plots import controller_plots, draw_rates
+from experiments.reporting.topology_plot import pause_tree_chart
+from experiments.reporting.training_plots import timeline_plots
 from experiments.results.figures import group_by
-from experiments.results.files import Row
 from experiments.results.reading import Result
 
-_MAX_PAUSED_PORTS = 12
 _MAX_ENTRIES = 8
 
 
-def draw_run(result: Result, folder: Path, diagnosis: Diagnosis | None = None) -> None:
+def run_plots(result: Result, diagnosis: Diagnosis | None = None) -> Iterator[Plot]:
+    """Without a diagnosis the pause tree is drawn only on request, since it then has to be traced."""
+    alone, measure = {"": result}, main_measure([result])
+    rates = Plot("sending-rate", partial(draw_rates, alone))
+    yield from timeline_plots(result)
+    yield from collective_plots(result)
+    # A few flows are best seen one by one, and many as a distribution.
+    has_few = measure is None or (measure.kind == "flows" and len(measure.rows(result)) <= MIN_FLOWS)
+    if measure is not None and measure.kind == "flows" and not has_few:
+        yield from _flow_plots(result)
+    yield rates
     if not result.is_flow_model:
-        draw_queues(result, folder / "queue-depth.png")
-        _pauses(result, folder / "pauses.png")
-    draw_priorities(result, folder)
-    draw_senders(result, folder)
-    draw_link_load(result, folder / "link-load.png")
-    draw_timelines(result, folder)
+        was_paused = any(port["paused_ns"] for port in result.ports)
+        yield Plot("queue-depth", partial(draw_queues, result))
+        yield Plot("pauses", partial(draw_pauses, alone), was_paused)
+        if was_paused:
+            trees = diagnosis.pause_trees if diagnosis else None
+            yield Plot("pause-tree", partial(pause_tree_chart, result, trees), bool(trees))
+        yield from controller_plots(alone, by_default=True)
+    yield from priority_plots(result)
+    if measure is None or measure.kind != "flows" or has_few:
+        yield from _flow_plots(result)
+    yield Plot("link-load", partial(draw_link_load, alone))
+
+
+def _flow_plots(result: Result) -> Iterator[Plot]:
     flows = {str(name): [rows] for (name,), rows in group_by(result.flows, "traffic").items()}
-    if len(flows) > _MAX_ENTRIES:
-        draw_flows({"all traffic": [result.flows]}, {"all traffic": style_of(result.scenario["cc"]["name"])}, folder)
-    else:
-        draw_flows(flows, dict.fromkeys(flows, nth_style(0)) | traffic_styles(result), folder)
-    replays = {entry["name"] for entry in result.scenario.get("traffic", ()) if entry["kind"] == "trace"}
-    draw_collective_sizes([x for x in result.collectives if x["traffic"] in replays], folder / "collective-sizes.png")
-    if iterations := [row for row in result.collectives if row["traffic"] not in replays]:
-        _collective_latency(iterations, folder)
-    if diagnosis is not None and diagnosis.pause_trees:
-        draw_pause_trees(diagnosis, folder / "pause-tree.png")
-
-
-def _pauses(result: Result, path: Path) -> None:
-    ports = top_series(result, "paused_ns", "paused_fraction", _MAX_PAUSED_PORTS)
-    scale, unit = time_unit(result.summary["end_ns"])
-    data: list[Row] = [
-        {"series": port_name(port), f"time ({unit})": time / scale, "time paused (%)": round(100 * share, 4)}
-        for port, times, shares in ports
-        for time, share in zip(times, shares, strict=True)
-    ]
-    height = max(2.2, 1.1 + 0.25 * len(ports))
-    with plot(path, "PFC pauses at the most paused ports", f"time ({unit})", "", height, data=data) as axes:
-        if not ports:
-            label_empty(axes, "No port was paused")
-            axes.set(xlim=(0, result.summary["end_ns"] / scale or 1), yticks=[])
-            return
-        edges = [time / scale for time in (0, *ports[0][1])]
-        percents = [[100 * share for share in shares] for _, _, shares in ports]
-        rows_at = [number - 0.5 for number in range(len(ports) + 1)]
-        mesh = axes.pcolormesh(edges, rows_at, percents, cmap="Oranges", vmin=0, vmax=100, rasterized=True)
-        name_rows(axes, [port_name(port) for port, _, _ in ports])
-        axes.figure.colorbar(mesh, cax=axes.inset_axes((1.03, 0, 0.025, 1)), label="time paused (%)")
-
-
-def _collective_latency(collectives: list[Row], folder: Path) -> None:
-    title = collective_title(collectives)
-    path = folder / f"{title.lower().replace('-', '')}-latency.png"
-    groups = {f"{x} ({y})": rows for (x, y), rows in group_by(collectives, "traffic", "algorithm").items()}
-    styles = distinguish({name: style_of(rows[0]["algorithm"]) for name, rows in groups.items()})
-    styles = {name: own.with_marker() for name, own in styles.items()}
-    longest = max(row["time_ns"] for row in collectives)
-    scale, unit = time_unit(longest)
-    with plot(path, f"{title} latency", "iteration (number)", f"time ({unit})") as axes:
-        for name, rows in groups.items():
-            times = [row["time_ns"] / scale for row in rows]
-            curve(axes, name, [row["iteration"] for row in rows], times, styles[name])
-        legend(axes, styles)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.set_ylim(0, 1.1 * longest / scale)
-        axes.grid(axis="y")
+    styles = dict.fromkeys(flows, nth_style(0)) | traffic_styles(result)
+    if len(flows) > _MAX_ENTRIES or len(flows) == len(result.flows):
+        flows, styles = {"all traffic": [result.flows]}, {"all traffic": style_of(result.scenario["cc"]["name"])}
+    return flow_plots(flows, styles, [result], by_entry=False)

@@ -1,31 +1,21 @@
 """The tables of one run, which the terminal and the report both show."""
 
+from collections.abc import Sequence
 from statistics import fmean
 
 from experiments.reporting.tables import Column, Table, with_values
+from experiments.reporting.tails import MIN_FOR_P95, MIN_FOR_P99, tail_columns, tail_figures
+from experiments.reporting.wording import named_traffic
+from experiments.results.fairness import competing_fairness
 from experiments.results.figures import collective_figures, flow_figures, group_by, grouped, step_figures
 from experiments.results.files import Row
 from experiments.results.reading import Result
 from experiments.support.measurements import STEP_PARTS
 from protocols.units import SIZE
 
-COLLECTIVE_COLUMNS = [
-    Column("collective_ns", "median\n(µs)", 1000, 1),
-    Column("collective_p99_ns", "p99\n(µs)", 1000, 1),
-    Column("busbw_GBps", "busbw\n(GB/s)", 1, 2),
-]
-FLOW_COLUMNS = [
-    Column("mean_fct_ns", "mean FCT\n(µs)", 1000, 1),
-    Column("mean_slowdown", "mean\nslowdown", 1, 2),
-    Column("p99_slowdown", "p99\nslowdown", 1, 2),
-    Column("jain_fairness", "Jain's\nindex", 1, 3),
-]
-_BY_SIZE = [
-    Column("traffic", "traffic"),
-    Column("sizes", "sizes"),
-    Column("flows", "flows", decimals=0),
-    *(Column(key, key, decimals=2) for key in ("median", "p95", "p99")),
-]
+FAIRNESS = Column("competing_fairness", "Jain's while\ncompeting", 1, 3)
+ABOUT_FAIRNESS = " Jain's index while competing is of the long flows' sending rates at the link that they share."
+ABOUT_TOTALS = " Marks, CNPs, pauses and drops are totals of the whole run, over all its traffic."
 _STEP = [
     Column("gpus", "GPUs", decimals=0),
     Column("step_ns", "step\n(ms)", 1e6, 3),
@@ -81,17 +71,64 @@ COUNTER_COLUMNS = [
 ]
 
 
+def collective_row(iterations: list[Row]) -> Row:
+    return collective_figures(iterations) | tail_figures([row["time_ns"] for row in iterations])
+
+
+def collective_columns(rows: list[Row]) -> list[Column]:
+    tails = tail_columns(rows, "(µs)", 1000, 1)
+    return [Column("collective_ns", "median\n(µs)", 1000, 1), *tails, Column("busbw_GBps", "busbw\n(GB/s)", 1, 2)]
+
+
+def about_collectives(rows: list[Row], results: Sequence[Result]) -> str:
+    traffic = named_traffic(results, (row["traffic"] for row in rows if row["samples"]))
+    counts = {row["samples"] for row in rows} - {0}
+    over = f" over its {max(counts):,} iterations" if len(counts) == 1 and counts != {1} else ""
+    return f"The time and bus bandwidth of {traffic}{over}."
+
+
+def flow_row(flows: list[Row]) -> Row:
+    row = flow_figures(flows) | tail_figures([flow["slowdown"] for flow in flows if flow["fct_ns"] is not None])
+    return row | {"jain_fairness": None} if row["samples"] == 1 else row  # one flow is always fair to itself
+
+
+def flow_columns(rows: list[Row]) -> list[Column]:
+    means = [Column("mean_fct_ns", "mean FCT\n(µs)", 1000, 1), Column("mean_slowdown", "mean\nslowdown", 1, 2)]
+    fairness = with_values([Column("jain_fairness", "Jain's\nindex", 1, 3)], rows)
+    return [*means, *tail_columns(rows, "slowdown", 1, 2), *fairness]
+
+
+def about_flows(rows: list[Row], results: Sequence[Result]) -> str:
+    traffic = named_traffic(results, (row["traffic"] for row in rows if row["traffic"] is not None))
+    caption = f"The flows of {traffic}. Slowdown is a flow's completion time (FCT) over its time alone."
+    return caption + " Jain's index is of the slowdowns in its row." * any(row["jain_fairness"] for row in rows)
+
+
+def _by_size(result: Result) -> Table:
+    rows = [
+        row
+        | {"sizes": f"up to {SIZE.format(row['up_to_bytes'])}", "samples": row["flows"]}
+        | {"p95": row["p95"] if row["flows"] >= MIN_FOR_P95 else None}
+        | ({"worst": None} if row["flows"] >= MIN_FOR_P99 else {"p99": None, "worst": row["p99"]})
+        for own in group_by(result.slowdown_by_size, "traffic").values()
+        if len(own) > 1
+        for row in own
+    ]
+    columns = [Column("traffic", "traffic"), Column("sizes", "sizes"), Column("flows", "flows", decimals=0)]
+    columns += with_values([Column(key, key, decimals=2) for key in ("median", "p95")], rows)
+    caption = f"A p95 takes {MIN_FOR_P95} flows and a p99 takes {MIN_FOR_P99}. Of fewer, the worst is given."
+    return Table("Slowdown by size", columns + tail_columns(rows, "", 1, 2), rows, caption)
+
+
 def run_tables(result: Result) -> list[Table]:
     collectives = [
-        rows[0] | collective_figures(rows) | {"iterations": len(rows), "check": _check(rows)}
+        rows[0] | collective_row(rows) | {"iterations": len(rows), "check": _check(rows)}
         for rows in group_by(result.collectives, "traffic", "recovery", "collective", "algorithm", "ranks").values()
     ]
     flows = [
-        rows[0] | flow_figures(rows) | {"finished": f"{sum(row['fct_ns'] is not None for row in rows)} of {len(rows)}"}
+        rows[0] | flow_row(rows) | {"finished": f"{sum(row['fct_ns'] is not None for row in rows)} of {len(rows)}"}
         for rows in group_by(result.flows, "traffic").values()
     ]
-    classes = [row for rows in group_by(result.slowdown_by_size, "traffic").values() if len(rows) > 1 for row in rows]
-    by_size = [row | {"sizes": f"up to {SIZE.format(row['up_to_bytes'])}"} for row in classes]
     events = [rows[0] | {"count": len(rows)} for rows in grouped(result.events, _kind_of_event).values()]
     by_reason = result.summary.get("drops_by_reason", {})
     drops = [{"reason": _REASONS[reason], "frames": count} for reason, count in by_reason.items() if count]
@@ -101,17 +138,20 @@ def run_tables(result: Result) -> list[Table]:
     ):  # a replay has several
         names.insert(1, Column("collective", "collective"))
     counts = [Column(key, key, decimals=0) for key in ("ranks", "iterations")]
-    columns = [*names, *counts, *COLLECTIVE_COLUMNS, *_outcomes(collectives)]
-    fabric, priorities = [result.summary | result.summary["counters"]], _priority_rows(result)
-    counters = [*COUNTER_COLUMNS, RETRANSMITS, *([TRIMS] if fabric[0].get("trims") else [])]
+    columns = [*names, *counts, *collective_columns(collectives), *_outcomes(collectives)]
+    fabric = [result.summary | result.summary["counters"] | {FAIRNESS.key: competing_fairness(result)}]
+    counters = [FAIRNESS, *COUNTER_COLUMNS, RETRANSMITS, *([TRIMS] if fabric[0].get("trims") else [])]
+    about_fabric = "The whole run, over all its traffic." + ABOUT_FAIRNESS * bool(fabric[0][FAIRNESS.key])
+    of_flows = [Column("traffic", "traffic"), Column("finished", "finished"), *flow_columns(flows)]
+    priorities = _priority_rows(result)
     return [
-        Table(collective_title(collectives), columns, collectives),
         training_table([Column("traffic", "traffic")], step_rows(result)),
+        Table(collective_title(collectives), columns, collectives, about_collectives(collectives, [result])),
         Table("Collectives of a step", _STEP_COLLECTIVES, result.step_collectives),
-        Table("Flows", [Column("traffic", "traffic"), Column("finished", "finished"), *FLOW_COLUMNS], flows),
-        Table("Slowdown by size", _BY_SIZE, by_size),
+        Table("Flows", of_flows, flows, about_flows(flows, [result])),
+        _by_size(result),
         Table("Events", _EVENTS, events),
-        Table("Fabric", with_values([*_FABRIC, *counters], fabric), fabric),
+        Table("Fabric", with_values([*_FABRIC, *counters], fabric), fabric, about_fabric),
         Table("Priorities", with_values(_PRIORITIES, priorities), priorities),
         Table("Drops by reason", _DROPS, drops),
     ]
@@ -172,7 +212,8 @@ def training_table(names: list[Column], rows: list[Row]) -> Table:
         figures = [column for column in figures if column.key != "tokens_per_s"]
     if any("switch_ports" in row for row in rows):
         figures.insert(1, Column("switch_ports", "switch\nports", decimals=0))
-    return Table("Training: a step, and where a GPU's time goes", [*names, *figures, *parts], rows)
+    caption = f"Means over the steps of {named_traffic([], (row['traffic'] for row in rows))}, and over the GPUs."
+    return Table("Training: a step, and where a GPU's time goes", [*names, *figures, *parts], rows, caption)
 
 
 def _check(iterations: list[Row]) -> str:

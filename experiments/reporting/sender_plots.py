@@ -1,15 +1,30 @@
-"""Plots queue pairs over time: a line for each of a few, or the mean and range of many."""
+"""Plots queue pairs over time: a line for each of a few, or the mean and range of many. Each run gets a panel."""
 
-from pathlib import Path
-from statistics import fmean
+from collections.abc import Iterator, Mapping
+from functools import partial
+from statistics import fmean, median
 
-from experiments.reporting.line_styles import nth_style, style_of, traffic_styles
-from experiments.reporting.style import band, curve, label_empty, legend, plot, shorten, time_unit
-from experiments.results.figures import group_by
-from experiments.results.files import Row, file_name
+from matplotlib.axes import Axes
+
+from experiments.reporting.chart import Chart, Plot
+from experiments.reporting.escaping import shorten
+from experiments.reporting.line_styles import LineStyle, nth_style, style_of, traffic_styles
+from experiments.reporting.style import (
+    LOG_NOTE,
+    band,
+    curve,
+    label_empty,
+    legend,
+    needs_log,
+    panel_height,
+    use_log_from_zero,
+)
+from experiments.reporting.wording import named_traffic, time_unit
+from experiments.results.files import file_name
 from experiments.results.reading import Result
 
 Points = dict[float, float]  # values by nanosecond
+Series = dict[tuple[str, str], Points]  # by traffic entry and the queue pair's name
 
 _MAX_LINES = 8
 _RATE_POINTS = 128
@@ -17,24 +32,48 @@ _UNITS_BY_ENDING = {"ns": "ns", "us": "µs", "ms": "ms", "bytes": "bytes", "bps"
 _UNITS = {"alpha": "0 to 1", "utilisation": "1 is a full link", "gradient": "per minimum RTT", "cwnd": "packets"}
 
 
-def draw_senders(result: Result, folder: Path) -> None:
-    rates = {key: _averaged(own) for key, own in _by_queue_pair(result.sender_series, "tx_Gbps").items()}
-    _draw(result, folder / "sending-rate.png", "Sending rate", "rate on the wire (Gb/s)", rates, steps=True)
-    if windows := _by_queue_pair(result.sender_series, "window_bytes", 1000):
-        _draw(result, folder / "window.png", "Window", "window (kB)", windows)
-    for (name,), rows in group_by(result.controller_series, "variable").items():
-        unit = _UNITS.get(name) or _UNITS_BY_ENDING.get(name.rpartition("_")[2].lower(), "the controller's unit")
-        path, label = folder / f"controller-{file_name(name)}.png", f"{shorten(name)} ({unit})"
-        _draw(result, path, f"The controller's {shorten(name)}", label, _by_queue_pair(rows, "value"))
+def draw_rates(runs: Mapping[str, Result]) -> Chart:
+    """Draws the sending rates. A single run has the name ""."""
+    rates = {
+        name: {key: _averaged(own) for key, own in _read(result, "series/senders.csv", "tx_Gbps").items()}
+        for name, result in runs.items()
+    }
+    return _draw(runs, "Sending rate", "rate on the wire (Gb/s)", rates, is_rate=True)
 
 
-def _by_queue_pair(rows: list[Row], column: str, divisor: float = 1) -> dict[tuple[str, str], Points]:
-    """Returns a column's series, keyed by traffic entry and the queue pair's name."""
-    groups = group_by([row for row in rows if row[column] is not None], "traffic", "src", "dst", "qp")
-    series: dict[tuple[str, str], Points] = {}
-    for (traffic, src, dst, number), own in groups.items():
-        name = f"{src} → {dst}" + (f", QP {number}" if (traffic, f"{src} → {dst}") in series else "")
-        series[traffic, name] = {row["time_ns"]: row[column] / divisor for row in own}
+def controller_plots(runs: Mapping[str, Result], by_default: bool) -> Iterator[Plot]:
+    """Yields a plot of the window, and one of each variable that a controller names, of the runs that have it."""
+    with_window = {x: run for x, run in runs.items() if any(w for (w,) in run.cells("series/senders.csv", "window_bytes"))}
+    if with_window:
+        yield Plot("window", partial(_draw_windows, with_window), by_default)
+    owners: dict[str, dict[str, Result]] = {}
+    for name, result in runs.items():
+        for (variable,) in result.cells("series/controllers.csv", "variable"):
+            owners.setdefault(variable, {})[name] = result
+    for variable, own in owners.items():
+        yield Plot(f"controller-{file_name(variable)}", partial(_draw_variable, own, variable), by_default)
+
+
+def _draw_windows(runs: Mapping[str, Result]) -> Chart:
+    windows = {name: _read(result, "series/senders.csv", "window_bytes", 1000) for name, result in runs.items()}
+    return _draw(runs, "Window", "window (kB)", windows)
+
+
+def _draw_variable(runs: Mapping[str, Result], variable: str) -> Chart:
+    unit = _UNITS.get(variable) or _UNITS_BY_ENDING.get(variable.rpartition("_")[2].lower(), "the controller's unit")
+    values = {name: _read(result, "series/controllers.csv", "value", 1, variable) for name, result in runs.items()}
+    return _draw(runs, f"The controller's {shorten(variable)}", f"{shorten(variable)} ({unit})", values)
+
+
+def _read(result: Result, file: str, column: str, divisor: float = 1, variable: str | None = None) -> Series:
+    by_number: dict[tuple[str, ...], Points] = {}
+    columns = "time_ns", column, "variable" if variable else column, "traffic", "src", "dst", "qp"
+    for time, value, own, *queue_pair in result.cells(file, *columns):
+        if value and variable in (None, own):
+            by_number.setdefault(tuple(queue_pair), {})[float(time)] = float(value) / divisor
+    series: Series = {}
+    for (traffic, src, dst, number), points in by_number.items():
+        series[traffic, f"{src} → {dst}" + (f", QP {number}" if (traffic, f"{src} → {dst}") in series else "")] = points
     return series
 
 
@@ -51,39 +90,56 @@ def _averaged(points: Points) -> Points:
     return dict(steps[max(0, active[0] - 1) : active[-1] + 2]) if active else {}
 
 
-def _draw(
-    result: Result, path: Path, subject: str, y_label: str, series: dict[tuple[str, str], Points], steps: bool = False
-) -> None:
-    series = {key: points for key, points in series.items() if points}
-    entries = dict.fromkeys(traffic for traffic, _ in series)
-    groups: dict[str, list[Points]] = {}
-    if len(series) <= _MAX_LINES:
-        title = f"{subject} of each queue pair"
-        for (traffic, name), points in series.items():
-            groups[f"{name}, {traffic}" if len(entries) > 1 else name] = [points]
-        styles = {name: nth_style(number) for number, name in enumerate(groups)}
+def _draw(runs: Mapping[str, Result], title: str, y_label: str, read: dict[str, Series], is_rate: bool = False) -> Chart:
+    series = {name: {key: points for key, points in own.items() if points} for name, own in read.items()}
+    pairs = dict.fromkeys(key for own in series.values() for key in own)
+    entries = dict.fromkeys(traffic for traffic, _ in pairs)
+    subject, traffic = f"The {title[0].lower()}{title[1:]}".replace("The the", "The"), named_traffic(runs.values(), entries)
+    if len(pairs) <= _MAX_LINES:
+        labels = {key: f"{key[1]}, {key[0]}" if len(entries) > 1 else key[1] for key in pairs}
+        styles = {label: nth_style(number) for number, label in enumerate(labels.values())}
+        caption = f"{subject} of each queue pair of {traffic}."
     else:
-        first = "the first " if len(series) >= result.scenario["series"]["senders"] else ""
-        title = f"{subject} of {first}{len(series)} queue pairs: their mean, shaded from lowest to highest"
-        for (traffic, _), points in series.items():
-            groups.setdefault(traffic if len(entries) <= _MAX_LINES else "all traffic", []).append(points)
-        known, controller = traffic_styles(result), style_of(result.scenario["cc"]["name"])
-        styles = {name: known.get(name, controller) for name in groups}
-    scale, unit = time_unit(result.summary["end_ns"])
-    with plot(path, title, f"time ({unit})", y_label) as axes:
-        for name, members in groups.items():
-            times = sorted({time for points in members for time in points})
-            values = [[points[time] for points in members if time in points] for time in times]
-            xs = [time / scale for time in times]
-            if len(members) > 1:
-                edges = {f"{name}, lowest": list(map(min, values)), f"{name}, highest": list(map(max, values))}
-                band(axes, xs, edges, styles[name], step="pre" if steps else None)
-            curve(axes, name, xs, list(map(fmean, values)), styles[name], drawstyle="steps-pre" if steps else "default")
-        if not series:
+        labels = {key: key[0] if len(entries) <= _MAX_LINES else "all traffic" for key in pairs}
+        styles = _entry_styles(runs, list(dict.fromkeys(labels.values())))
+        caption = f"{subject} of the queue pairs of {traffic}. A line is their mean, shaded from lowest to highest."
+        if cut := [len(own) for name, own in series.items() if len(own) >= runs[name].scenario["series"]["senders"]]:
+            caption += f" Only the first {cut[0]} queue pairs were recorded."
+    end_ns = max(result.summary["end_ns"] for result in runs.values())
+    scale, unit = time_unit(end_ns)
+    chart = Chart(title, f"time ({unit})", y_label, panel_height(len(runs)), list(runs))
+    every = [list(points.values()) for own in series.values() for points in own.values()]
+    low, high = min([0, *map(min, every)]), max([0, *map(max, every)])
+    typical = [median(values) for values in every]
+    # Rates share a link and add up, which only a linear axis shows.
+    is_log = not is_rate and low == 0 and needs_log(typical)
+    for axes, (run, own) in zip(chart.panels, series.items(), strict=True):
+        for label, style in styles.items():
+            if members := [points for key, points in own.items() if labels[key] == label]:
+                _line(axes, f"{run}: {label}" if run else label, members, scale, style, is_rate)
+        if not own:
             label_empty(axes, "Nothing was sent")
-        legend(axes, styles)
-        axes.update_datalim([(0, 0)])  # or a steady line would lie on the upper edge
-        axes.autoscale_view()
-        negative = any(min(points.values()) < 0 for points in series.values())
-        axes.set(xlim=(0, result.summary["end_ns"] / scale or 1), ylim=(None if negative else 0, None))
+        axes.set(xlim=(0, end_ns / scale or 1), ylim=(1.06 * low, 1.06 * high or 1))
+        if is_log:
+            use_log_from_zero(axes, min(filter(None, typical)), 1.3 * high)
         axes.grid(axis="y")
+    legend(chart.axes, styles)
+    chart.caption = caption + LOG_NOTE * is_log if pairs else "No queue pair sent anything."
+    return chart
+
+
+def _entry_styles(runs: Mapping[str, Result], names: list[str]) -> dict[str, LineStyle]:
+    if len(runs) > 1:  # an entry's algorithm and controller may differ between the panels
+        return {name: nth_style(number) for number, name in enumerate(names)}
+    (result,) = runs.values()
+    return {name: traffic_styles(result).get(name, style_of(result.scenario["cc"]["name"])) for name in names}
+
+
+def _line(axes: Axes, name: str, members: list[Points], scale: int, style: LineStyle, steps: bool) -> None:
+    times = sorted({time for points in members for time in points})
+    values = [[points[time] for points in members if time in points] for time in times]
+    xs = [time / scale for time in times]
+    if len(members) > 1:
+        edges = {f"{name}, lowest": list(map(min, values)), f"{name}, highest": list(map(max, values))}
+        band(axes, xs, edges, style, step="pre" if steps else None)
+    curve(axes, name, xs, list(map(fmean, values)), style, drawstyle="steps-pre" if steps else "default")

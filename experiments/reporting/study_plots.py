@@ -1,119 +1,135 @@
-"""The plots that compare runs: a bar for each, averaged over seeds, and their flows and queues."""
+"""Lists the plots that compare runs, with the one that best shows the answer first.
 
-from dataclasses import dataclass, replace
-from pathlib import Path
-from statistics import fmean
+A plot is left for a request where it only repeats a column of the table, or is about background traffic alone.
+"""
 
-from experiments.reporting.flow_plots import draw_flows
-from experiments.reporting.line_styles import LineStyle
-from experiments.reporting.queue_plots import compare_queues
-from experiments.reporting.run_tables import collective_title
-from experiments.reporting.sharing_plot import draw_steps_against_reads
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from experiments.reporting.bar_plots import Bars, draw_bars, draw_fairness
+from experiments.reporting.chart import Chart, Plot
+from experiments.reporting.collective_plots import latency_name
+from experiments.reporting.flow_plots import MIN_FLOWS, flow_plots
+from experiments.reporting.key_runs import KeyRuns, key_runs
+from experiments.reporting.load_plots import draw_link_load
+from experiments.reporting.measures import Measure, main_measure
+from experiments.reporting.queue_plots import compare_queues, draw_pauses
+from experiments.reporting.run_tables import collective_row, collective_title, flow_row
+from experiments.reporting.sender_plots import controller_plots, draw_rates
+from experiments.reporting.sharing_plot import sharing_plots
 from experiments.reporting.study_styles import StudyStyles
 from experiments.reporting.study_tables import (
     complete_runs,
     naming_columns,
     results_by_folder,
     rows_by_traffic,
+    run_rows,
     traffic_column,
 )
-from experiments.reporting.style import label_bar, legend, name_rows, plot
-from experiments.reporting.training_plots import draw_training_study
-from experiments.results.figures import collective_figures, significant
+from experiments.reporting.topology_plot import pause_tree_chart
+from experiments.reporting.training_plots import compare_timelines, training_study_plots
+from experiments.reporting.wording import background, named_traffic
 from experiments.results.files import Row
-from experiments.results.intervals import half_width
 from experiments.results.reading import StudyResult
 
-
-@dataclass(frozen=True)
-class Bars:
-    file: str
-    title: str
-    axis: str
-    column: str
-    p99_column: str | None = None
-    divisor: float = 1
+_COUNTERS = {
+    "pauses": Bars("PFC pauses", "The pause frames that the fabric sent", "pauses (XOFF frames)", "pfc_pauses"),
+    "cnps": Bars("Congestion notifications", "The CNPs that receivers sent", "CNPs (packets)", "cnps"),
+    "drops": Bars("Drops", "The packets that were dropped", "drops (packets)", "drops"),
+    "trims": Bars("Trimmed packets", "The packets that were cut to their headers", "trims (packets)", "trims"),
+}
+_UNFAIR = 0.98
 
 
-_OF_COLLECTIVES = (
-    Bars("{}-latency", "{} latency", "median time (µs)", "collective_ns", "collective_p99_ns", 1000),
-    Bars("bus-bandwidth", "{} bus bandwidth", "median bus bandwidth (GB/s)", "busbw_GBps"),
-)
-_OF_RUNS = (
-    Bars("flow-slowdown", "Flow slowdown", "mean completion time (× ideal)", "mean_slowdown", "p99_slowdown"),  # noqa: RUF001
-    Bars("fairness", "Fairness between flows", "Jain's index of ideal over actual time (1 is fair)", "jain_fairness"),
-    Bars("pauses", "PFC pauses", "pauses (XOFF frames)", "pfc_pauses"),
-    Bars("cnps", "Congestion notifications", "CNPs (packets)", "cnps"),
-    Bars("drops", "Drops", "drops (packets)", "drops"),
-    Bars("trims", "Trimmed packets", "trims (packets)", "trims"),
-)
-_MAX_BARS = 36  # fill a page
-_MAX_QUEUES = 8
-_P99 = LineStyle("#000000", (1, 2), "d", width=0.9)
-_INTERVAL = LineStyle("#000000", marker="|")
-
-
-def draw_study(study: StudyResult, folder: Path) -> None:
-    styles, results, columns = StudyStyles(study), results_by_folder(study), naming_columns(study)
-    draw_training_study(study, styles, folder)
-    draw_steps_against_reads(study, folder / "step-time-against-reads.png")
-    by_run = complete_runs(study.runs, columns)
-    collectives = rows_by_traffic(study, "collectives", collective_figures)
-    lines = styles.lines(by_run)
-    draw_flows({name: [results[row["folder"]].flows for row in rows] for name, rows in by_run.items()}, lines, folder)
-    if len(by_run) <= _MAX_QUEUES:
-        first_seeds = {name: results[rows[0]["folder"]] for name, rows in by_run.items()}
-        compare_queues(first_seeds, lines, folder / "queue-depth.png", ", with its first seed" if study.means else "")
-    subject = collective_title([row for result in study.results for row in result.collectives])
-    by_collective = complete_runs(collectives, traffic_column(collectives) + columns)
-    for bars in _OF_COLLECTIVES:
-        named = replace(bars, file=bars.file.format(subject.lower().replace("-", "")), title=bars.title.format(subject))
-        _draw_bars(named, by_collective, styles, folder)
-    for bars in _OF_RUNS:
-        _draw_bars(bars, by_run, styles, folder)
-
-
-def _figures(bars: Bars, name: str, rows: list[Row]) -> Row:
-    values = [row[bars.column] / bars.divisor for row in rows]
-    figures = {bars.axis: fmean(values), "ci95": half_width(values)}
-    if bars.p99_column:
-        tails = [row[bars.p99_column] / bars.divisor for row in rows]
-        figures |= {"p99": fmean(tails), "p99_ci95": half_width(tails)}
-    return {"run": name, "seeds": len(rows)} | {key: significant(value) for key, value in figures.items()}
-
-
-def _format(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _draw_bars(bars: Bars, all_groups: dict[str, list[Row]], styles: StudyStyles, folder: Path) -> None:
-    groups = {
-        name: own for name, rows in all_groups.items() if (own := [x for x in rows if x.get(bars.column) is not None])
-    }
-    data = shown = [_figures(bars, name, rows) for name, rows in groups.items()]
-    if not any(row[bars.axis] for row in data):
+def study_plots(study: StudyResult) -> Iterator[Plot]:
+    styles, measure = StudyStyles(study), main_measure(study.results)
+    chosen = key_runs(study, measure)
+    if not chosen.runs:
         return
-    title, half = bars.title, _MAX_BARS // 2
-    if len(data) > _MAX_BARS:
-        ranked = sorted(data, key=lambda row: row[bars.axis])
-        shown, title = ranked[:half] + ranked[-half:], f"{title}: the lowest and highest {half} of {len(data)}"
-    keys = styles.areas(groups)
-    keys = keys if 1 < len(keys) < len(groups) and len(keys) <= 8 else {}
-    keys |= {"p99": _P99} if bars.p99_column else {}
-    keys |= {"95% interval\nover seeds": _INTERVAL} if any(row["seeds"] > 1 for row in data) else {}
-    height = 1.2 + 0.25 * max(len(shown), len(keys))
-    with plot(folder / f"{bars.file}.png", title, bars.axis, "", height, data=data) as axes:
-        values = [row[bars.axis] for row in shown]
-        axes.barh(range(len(shown)), values, 0.72, color=[styles.of(groups[row["run"]][0]).colour for row in shown])
-        for place, (row, value) in enumerate(zip(shown, values, strict=True)):
-            spread, tail = row["ci95"] or 0, row.get("p99", value)
-            if bars.p99_column:
-                axes.plot([value, tail], [place, place], **_P99.line, markevery=[1], markersize=4)
-            if row["seeds"] > 1:
-                axes.plot([value - spread, value + spread], [place, place], **_INTERVAL.line, markersize=8)
-            figure = _format(value) + (f" (p99 {_format(tail)})" if tail > 1.005 * value else "")
-            label_bar(axes, figure, max(value + spread, tail), place)
-        name_rows(axes, [row["run"] for row in shown])
-        axes.set_xlim(0, axes.get_xlim()[1] * (1.33 if bars.p99_column else 1.09))
-        axes.grid(axis="x")
-        legend(axes, keys)
+    over_time = [replace(x, draw=partial(_noted, x.draw, chosen.note)) for x in _over_time(study, chosen, styles, measure)]
+    # A few flows are best seen one by one, and many as a distribution.
+    if measure and measure.kind == "flows" and all(len(measure.rows(run)) < MIN_FLOWS for run in study.results):
+        yield over_time.pop(0)
+    yield from training_study_plots(study, styles)
+    yield from sharing_plots(study)
+    yield from _collective_plots(study, styles)
+    yield from _flow_plots(study, styles)
+    yield from over_time
+    for name, bars in _COUNTERS.items():
+        if any(row.get(bars.column) for row in study.runs if row["status"] == "complete"):
+            bars = replace(bars, caption=f"{bars.caption} in each run, under {named_traffic(study.results)}.")
+            yield Plot(name, partial(draw_bars, bars, study.runs, naming_columns(study), styles), by_default=False)
+
+
+def _noted(draw: Callable[[], Chart], note: str) -> Chart:
+    chart = draw()
+    chart.caption += note * (len(chart.panels) > 1)
+    return chart
+
+
+def _complete(rows: list[Row], column: str) -> list[Row]:
+    return [row for row in rows if row["status"] == "complete" and row[column] is not None]
+
+
+def _collective_plots(study: StudyResult, styles: StudyStyles) -> Iterator[Plot]:
+    if not (rows := _complete(rows_by_traffic(study, "collectives", collective_row), "collective_ns")):
+        return
+    collectives = [row for result in study.results for row in result.collectives]
+    subject, traffic = collective_title(collectives), named_traffic(study.results, (row["traffic"] for row in rows))
+    others = [x for result in study.results for x in dict.fromkeys(flow["traffic"] for flow in result.flows)]
+    caption = f"The median time of an iteration of {traffic} in each run"
+    caption += f", beside {named_traffic(study.results, others)} where that is enabled." if others else "."
+    latency = Bars(
+        f"{subject} latency", caption, "median time (µs)", "collective_ns", "collective_p99_ns", "iteration", 1000
+    )
+    caption = (
+        f"The median bus bandwidth of {traffic} in each run. As in nccl-tests, it credits every algorithm with a "
+        "ring's bytes, so in-switch reduction can exceed the link's rate."
+    )
+    bandwidth = Bars(f"{subject} bus bandwidth", caption, "median bus bandwidth (GB/s)", "busbw_GBps")
+    columns = traffic_column(rows) + naming_columns(study)
+    yield Plot(latency_name(collectives), partial(draw_bars, latency, rows, columns, styles))
+    # For one size and number of ranks, it is only the inverse of the latency.
+    differ = len({(row["size_bytes"], row["ranks"]) for row in collectives}) > 1
+    yield Plot("bus-bandwidth", partial(draw_bars, bandwidth, rows, columns, styles), differ)
+
+
+def _flow_plots(study: StudyResult, styles: StudyStyles) -> Iterator[Plot]:
+    if not (rows := _complete(rows_by_traffic(study, "flows", flow_row), "mean_slowdown")):
+        return
+    results, columns = results_by_folder(study), naming_columns(study)
+    by_run = complete_runs(study.runs, columns)
+    flows = {name: [results[row["folder"]].flows for row in own] for name, own in by_run.items()}
+    distributions = list(flow_plots(flows, styles.lines(by_run), study.results, by_entry=True))
+    is_readable = len(by_run) <= 8  # as lines in one plot
+    yield from (replace(each, by_default=each.by_default and is_readable) for each in distributions)
+    names = list(dict.fromkeys(row["traffic"] for row in rows))
+    traffic, matters = named_traffic(study.results, names), bool(set(names) - background(study.results))
+    caption = f"The mean slowdown of the flows of {traffic}: their time over what they would take alone."
+    axis = "mean completion time (× ideal)"  # noqa: RUF001
+    slowdown = Bars("Flow slowdown", caption, axis, "mean_slowdown", "p99_slowdown", "flow")
+    yield Plot("flow-slowdown", partial(draw_bars, slowdown, rows, traffic_column(rows) + columns, styles), matters)
+    if any(len(result.flows) > 1 for result in study.results):
+        runs = run_rows(study)
+        is_unfair = any(row["competing_fairness"] < _UNFAIR for row in _complete(runs, "competing_fairness"))
+        yield Plot("fairness", partial(draw_fairness, runs, columns, traffic), matters and is_unfair)
+
+
+def _over_time(study: StudyResult, chosen: KeyRuns, styles: StudyStyles, measure: Measure | None) -> Iterator[Plot]:
+    """Yields the plots with a panel for each key run, beginning with the sending rates."""
+    runs, is_training = chosen.runs, measure is not None and measure.kind == "steps"
+    yield Plot("sending-rate", partial(draw_rates, runs), not is_training or any(run.flows for run in runs.values()))
+    if measure and is_training and (jobs := {name: run for name, run in runs.items() if measure.rows(run)}):
+        yield Plot("timeline", partial(compare_timelines, jobs, measure.traffic))
+    if of_packets := {name: run for name, run in runs.items() if not run.is_flow_model}:
+        lines = styles.lines(complete_runs(study.runs, naming_columns(study)))
+        yield Plot("queue-depth", partial(compare_queues, of_packets, lines))
+    if paused := {name: run for name, run in of_packets.items() if any(port["paused_ns"] for port in run.ports)}:
+        yield Plot("pauses-over-time", partial(draw_pauses, paused), chosen.are_all)
+        name = max(paused, key=lambda name: sum(port["paused_ns"] for port in paused[name].ports))
+        spread = any(port["paused_ns"] for port in paused[name].ports if port.get("role") == "switch")
+        yield Plot("pause-tree", partial(pause_tree_chart, paused[name], None, name), chosen.are_all and spread)
+    yield from controller_plots(of_packets, by_default=False)
+    has_tiers = any(run.scenario["topology"]["kind"] not in ("star", "links") for run in runs.values())
+    yield Plot("link-load", partial(draw_link_load, runs), chosen.are_all and has_tiers and not is_training)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from experiments.reporting.line_styles import NEUTRAL, LineStyle, distinguish, nth_style, style_of
-from experiments.reporting.study_tables import naming_columns, results_by_folder, run_name
+from experiments.reporting.study_tables import class_names, naming_columns, results_by_folder, run_name
 from experiments.results.files import Row
 from experiments.results.reading import StudyResult
 
@@ -17,7 +17,9 @@ class StudyStyles:
         algorithms = {folder: own.collectives[0]["algorithm"] for folder, own in results.items() if own.collectives}
         self._names = last
         if len(set(controllers.values())) > 1:
-            self._names, self._styles = controllers, {folder: style_of(name) for folder, name in controllers.items()}
+            labels = class_names(controllers.values())
+            self._names = {folder: labels.get(name, name) for folder, name in controllers.items()}
+            self._styles = {folder: style_of(name) for folder, name in controllers.items()}
             for row in _baselines(study, rows, controllers):
                 self._names[row["folder"]], self._styles[row["folder"]] = row["case"], NEUTRAL
         elif len(set(algorithms.values())) > 1:

@@ -1,24 +1,38 @@
 """The tables of a study: a row for each run, and means over seeds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import PurePosixPath
 
 from experiments.reporting.run_tables import (
-    COLLECTIVE_COLUMNS,
+    ABOUT_FAIRNESS,
+    ABOUT_TOTALS,
     COUNTER_COLUMNS,
-    FLOW_COLUMNS,
+    FAIRNESS,
     RETRANSMITS,
     TRIMS,
+    about_collectives,
+    about_flows,
+    collective_columns,
+    collective_row,
     collective_title,
+    flow_columns,
+    flow_row,
     run_tables,
     step_rows,
     training_table,
 )
 from experiments.reporting.switch_ports import switch_ports
 from experiments.reporting.tables import Column, Table, with_values
-from experiments.results.figures import collective_figures, flow_figures, group_by
+from experiments.reporting.wording import background
+from experiments.results.fairness import competing_fairness
+from experiments.results.figures import group_by, grouped
 from experiments.results.files import Row
 from experiments.results.intervals import over_seeds
 from experiments.results.reading import Result, StudyResult
+from experiments.support.user_code import short_name
+
+MEANS = ": means over seeds, with 95% confidence intervals"
 
 
 def tables_of(result: Result | StudyResult) -> list[Table]:
@@ -33,7 +47,19 @@ def _means(table: Table) -> Table:
     figures = [column for column in table.columns if column.is_figure and column.key != "seed"]
     rows = over_seeds(table.rows, [column.key for column in names], [column.key for column in figures])
     runs = [Column("complete", "complete\nruns", decimals=0)]
-    return Table(f"{table.title}: means over seeds, with 95% confidence intervals", names + runs + figures, rows)
+    return Table(table.title + MEANS, names + runs + figures, rows, table.caption)
+
+
+def class_names(values: Iterable[object]) -> dict[str, str]:
+    """Returns `Name` for each `file.py:Name`. Classes of one name get as much of their paths as tells them apart."""
+    labels = {}
+    paths = dict.fromkeys(value for value in values if isinstance(value, str) and short_name(value) != value)
+    for name, own in grouped(paths, short_name).items():
+        files = [path.removesuffix(f":{name}") for path in own]
+        if len(short := [PurePosixPath(file).name for file in files]) == len(set(short)):
+            files = short
+        labels |= {path: f"{name} ({file})" if own[1:] else name for path, file in zip(own, files, strict=True)}
+    return labels
 
 
 def naming_columns(study: StudyResult, with_seed: bool = False) -> list[Column]:
@@ -43,7 +69,8 @@ def naming_columns(study: StudyResult, with_seed: bool = False) -> list[Column]:
     for key in (key for key in study.varied if key != "seed"):
         table, _, word = key.rpartition(".")
         heading = table if word in ("kind", "name", "enabled") else word
-        columns.append(Column(key, key if last_words.count(word) > 1 else heading))
+        labels = class_names(row[key] for row in study.runs)
+        columns.append(Column(key, key if last_words.count(word) > 1 else heading, labels=labels))
     if any(row["case"] for row in study.runs):
         columns.append(Column("case", "case"))
     if with_seed and (not columns or len({row["seed"] for row in study.runs}) > 1):
@@ -58,7 +85,7 @@ def results_by_folder(study: StudyResult) -> dict[str, Result]:
 def run_name(row: Row, columns: list[Column]) -> str:
     """Returns a run's name from its values in these columns. A number or flag comes with its key."""
     return ", ".join(
-        f"{column.heading} {value}" if value in ("true", "false") or not isinstance(value, str) else value
+        f"{column.heading} {value}" if value in ("true", "false") or not isinstance(value, str) else column.show(row)
         for column in columns
         if (value := row[column.key]) not in ("", None)
     )
@@ -74,30 +101,55 @@ def complete_runs(rows: list[Row], columns: list[Column]) -> dict[str, list[Row]
     return named
 
 
+def run_rows(study: StudyResult) -> list[Row]:
+    """Returns the rows of runs.csv. Those of older folders get the fairness that they lack."""
+    results = results_by_folder(study)
+    for row in study.runs:
+        if FAIRNESS.key not in row:
+            row[FAIRNESS.key] = competing_fairness(results[row["folder"]]) if row["folder"] else None
+    return study.runs
+
+
 def _study_tables(study: StudyResult) -> list[Table]:
-    names = naming_columns(study, with_seed=True)
-    if has_failures := any(row["status"] != "complete" for row in study.runs):
+    runs, names = run_rows(study), naming_columns(study, with_seed=True)
+    if has_failures := any(row["status"] != "complete" for row in runs):
         names.append(Column("status", "status"))
-    counters = [*COUNTER_COLUMNS, RETRANSMITS] if any(row["retransmits"] for row in study.runs) else COUNTER_COLUMNS
-    counters = with_values(counters, study.runs) + ([TRIMS] if any(row.get("trims") for row in study.runs) else [])
-    if any(row.get("stopped") and row["unfinished_flows"] for row in study.runs):
-        counters = [Column("unfinished_flows", "unfinished\nflows", decimals=0), *counters]
-    steps = rows_by_job(study)
-    training = training_table([*names, *traffic_column(steps)], steps)
-    if any(row["collective_ns"] is not None for row in study.runs):
-        rows = rows_by_traffic(study, "collectives", collective_figures)
+    steps, tables = rows_by_job(study), []
+    if collectives := [row for result in study.results for row in result.collectives]:
+        rows = rows_by_traffic(study, "collectives", collective_row)
         recovery = [Column("recovery", "recovery")] if any(row["recovery"] for row in rows) else []
-        title = collective_title([row for result in study.results for row in result.collectives])
-        columns = [*names, *traffic_column(rows), *COLLECTIVE_COLUMNS, *counters, *recovery]
-        tables = [Table(title, columns, rows), training]
-        if any(row["mean_fct_ns"] is not None and row["collective_ns"] is None for row in study.runs):
-            rows = [row for row in rows_by_traffic(study, "flows", flow_figures) if row["traffic"] is not None]
-            tables.append(Table("Flows", [*names, *traffic_column(rows), *FLOW_COLUMNS], rows))
-        return tables
-    if steps and not any(result.flows for result in study.results):
-        return [training, Table("Fabric", [*names, *counters], study.runs if counters or has_failures else [])]
-    rows = rows_by_traffic(study, "flows", flow_figures)
-    return [Table("Flows", [*names, *traffic_column(rows), *FLOW_COLUMNS, *counters], rows), training]
+        columns = [*names, *traffic_column(rows), *collective_columns(rows), *recovery]
+        tables.append(Table(collective_title(collectives), columns, rows, about_collectives(rows, study.results)))
+    repeating = background(study.results)
+    matter = any(x["traffic"] not in repeating or not run.collectives for run in study.results for x in run.flows)
+    if matter or not (tables or steps):
+        rows = rows_by_traffic(study, "flows", flow_row)
+        columns = [*names, *traffic_column(rows), *flow_columns(rows)]
+        tables.append(Table("Flows", columns, rows, about_flows(rows, study.results)))
+    totals = _totals(runs)
+    about = ABOUT_TOTALS * bool(with_values(COUNTER_COLUMNS, runs)) + ABOUT_FAIRNESS * (FAIRNESS in totals)
+    training = training_table([*names, *traffic_column(steps)], steps)
+    # A run's totals stand beside its figures only where it has one row. On each of several they would seem its own.
+    if tables and len(tables[0].rows) == len(runs):
+        first = replace(tables[0], columns=tables[0].columns + totals, caption=tables[0].caption + about)
+        return [training, first, *map(_without_empty_rows, tables[1:])]
+    fabric = Table("Fabric", [*names, *totals], runs if totals or has_failures else [], about.strip())
+    return [training, *map(_without_empty_rows, tables), fabric]
+
+
+def _totals(runs: list[Row]) -> list[Column]:
+    """Returns the columns of figures that belong to a whole run."""
+    is_cut_short = any(row.get("stopped") and row["unfinished_flows"] for row in runs)
+    return [
+        *with_values([FAIRNESS], runs),
+        *[Column("unfinished_flows", "unfinished\nflows", decimals=0)] * is_cut_short,
+        *with_values(COUNTER_COLUMNS, runs),
+        *(column for column in (RETRANSMITS, TRIMS) if any(row.get(column.key) for row in runs)),
+    ]
+
+
+def _without_empty_rows(table: Table) -> Table:
+    return replace(table, rows=[row for row in table.rows if row["traffic"] is not None])
 
 
 def rows_by_traffic(study: StudyResult, table: str, figures: Callable[[list[Row]], Row]) -> list[Row]:

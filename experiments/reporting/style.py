@@ -1,106 +1,58 @@
-"""The figure, axes, legend and curves that all plots share."""
+"""The legend, curves, rows and scales that all plots share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from math import floor, log10
 from pathlib import Path
+from textwrap import fill
 from typing import Any
-from warnings import catch_warnings, filterwarnings
 
-import matplotlib
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import FixedLocator
-from matplotlib.transforms import blended_transform_factory
+from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
-from experiments.reporting.escaping import one_line, shorten
+from experiments.reporting.chart import Chart, current_style, styled
+from experiments.reporting.escaping import shorten
 from experiments.reporting.line_styles import LineStyle, colour
 from experiments.reporting.plot_files import save
+from experiments.reporting.wording import time_unit
 from experiments.results.files import Row
 
-__all__ = [
-    "band",
-    "canvas",
-    "colour",
-    "curve",
-    "label_bar",
-    "label_empty",
-    "legend",
-    "name_rows",
-    "plot",
-    "shorten",
-    "time_unit",
-]
+__all__ = ["band", "colour", "curve", "label_empty", "legend", "plot", "time_unit"]
 
-_SETTINGS: dict[Any, Any] = {
-    "text.parse_math": False,  # a $ in a user's name is text
-    "text.usetex": False,
-    "font.size": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-5, 8),
-    "grid.color": "#e4e4e4",
-    "hatch.linewidth": 0.7,
-    "lines.linewidth": 1.4,
-    "lines.markersize": 4.5,
-    "legend.fontsize": 9,
-    "savefig.bbox": "standard",
-    "svg.fonttype": "none",
-    "svg.hashsalt": "fabriclab",
-}
-_LEFT, _RIGHT = 0.09, 0.8  # the same in all plots that it suits, so that their time axes line up
-_LEGEND_ROWS_PER_INCH = 5.2
+LOG_NOTE = " The axis is logarithmic."
 
-
-@contextmanager
-def canvas(height: float, title: str = "") -> Iterator[Figure]:
-    with matplotlib.rc_context(_SETTINGS), catch_warnings():
-        filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(9, height), dpi=110)
-        FigureCanvasAgg(figure)
-        size = min(11.5, 1030 / max(1, len(title)))
-        figure.text(0.01, 1 - 0.1 / height, one_line(title), va="top", fontweight="bold", fontsize=size)
-        yield figure
+_MAX_KEYS = 16
+_PAGE = 7.4  # inches for the panels of one figure, so that it fits a sheet with its title, legend and caption
 
 
 @contextmanager
 def plot(
-    path: Path, title: str, x_label: str, y_label: str, height: float = 4.0, data: list[Row] | None = None
+    path: Path, title: str, x_label: str, y_label: str, height: float = 3.6, data: list[Row] | None = None
 ) -> Iterator[Axes]:
-    """Yields axes to draw on, and saves them. A plot of anything but lines gives its `data` for the CSV file."""
-    with canvas(height, title) as figure:
-        axes = figure.add_axes((_LEFT, 0.55 / height, _RIGHT - _LEFT, 1 - 1 / height))
-        axes.set(xlabel=one_line(x_label), ylabel=one_line(y_label))
-        # For a title or label without a place, Matplotlib would lay out all ticks once more.
-        axes.set_title("", y=1)
-        axes.xaxis.set_label_coords(0.5, -0.29 / (height - 1))
-        axes.yaxis.set_label_coords(0.027, 0.5, blended_transform_factory(figure.transFigure, axes.transAxes))
-        yield axes
-        _make_room(axes, figure.bbox.width)
-        save(figure, path, data)
+    """Yields the axes of a plot that belongs to no report, and saves it. One of anything but lines gives its `data`."""
+    with styled():
+        chart = Chart(title, x_label, y_label, height - 1)
+        chart.data = data
+        yield chart.axes
+        chart.finish()
+        save(chart, path)
 
 
-def _make_room(axes: Axes, pixels: float) -> None:
-    """Shrinks the axes to fit the row names and the legend. A layout engine would double the time to draw."""
-    box, keys = axes.get_position(), axes.get_legend()
-    left, right = box.x0, box.x1
-    if isinstance(axes.yaxis.get_major_locator(), FixedLocator):
-        widest = max((label.get_window_extent().width for label in axes.get_yticklabels()), default=0)
-        left = min(0.55, max(left, widest / pixels + (0.05 if axes.get_ylabel() else 0.02)))
-    if keys is not None:
-        right = max(left + 0.2, min(right, 0.975 - keys.get_window_extent().width / pixels))
-    # A panel beside the axes takes its share of the width. Its place is in units of their width.
-    beside = max((panel.get_position().x1 - box.x1 for panel in axes.child_axes if panel.get_xlabel()), default=0)
-    axes.set_position((left, box.y0, (right - left) / (1 + beside / box.width), box.height))
+def panel_height(count: int) -> float:
+    return 2.3 if count == 1 else min(1.15, _PAGE / count - 0.27)
+
+
+def line_of(style: LineStyle) -> dict[str, Any]:
+    """Returns Matplotlib's keywords for a line, which is thinner in a small figure."""
+    return style.line | {"linewidth": style.width * current_style().scale}
 
 
 def curve(axes: Axes, name: str, xs: Sequence[float], ys: Sequence[float], style: LineStyle, **more: Any) -> None:
     markers: dict[str, Any] = {"markevery": 0.12} if len(xs) > 24 else {}
-    axes.plot(xs, ys, label=name, **style.line | markers | more)
+    axes.plot(xs, ys, label=name, **line_of(style) | markers | more)
 
 
 def band(axes: Axes, xs: Sequence[float], edges: Mapping[str, Sequence[float]], style: LineStyle, **more: Any) -> None:
@@ -112,29 +64,78 @@ def band(axes: Axes, xs: Sequence[float], edges: Mapping[str, Sequence[float]], 
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
-    axes.set_yticks(range(len(names)), [shorten(name, 48) for name in names], fontsize=9)
-    axes.set_ylim(len(names) - 0.4, -0.6)
+    most = current_style().characters(0.4 * current_style().width)
+    axes.set_yticks(range(len(names)), [shorten(name, most) for name in names])
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+
+
+def row_chart(title: str, x_label: str, rows: Sequence[tuple[str, str]]) -> tuple[Chart, list[float]]:
+    """Returns a chart with a row for each heading and name, and their places. Rows with one heading stay together."""
+    style, headings = current_style(), dict.fromkeys(heading for heading, _ in rows)
+    if len(headings) in (1, len(rows)):
+        rows, headings = [("", ", ".join(filter(None, row))) for row in rows], {"": None}
+    most = style.characters(0.36 * style.width)
+    names = [fill(shorten(name, 2 * most - 8), most) for _, name in rows]
+    chart = Chart(title, x_label, "")
+    places, end = [0.0] * len(rows), 0.0
+    for heading in headings:
+        if heading:
+            text = shorten(heading, style.characters(0.5 * style.width))
+            box = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
+            at = chart.axes.get_yaxis_transform()
+            chart.axes.text(0.008, end + 0.65, text, transform=at, va="center", fontweight="bold", bbox=box)
+            end += 1.15
+        for number in (number for number, row in enumerate(rows) if row[0] == heading):
+            height = max(1, 0.85 * len(names[number].splitlines()))
+            places[number], end = end + height / 2, end + height
+    chart.heights = [(end + 0.3) * style.line * (1.12 if end > 8 else 1.6)]
+    chart.axes.set_yticks(places, names)
+    chart.axes.set_ylim(end + 0.15, -0.15)
+    chart.axes.tick_params(axis="y", length=0)
+    chart.axes.grid(axis="x")
+    return chart, places
 
 
 def legend(axes: Axes, styles: Mapping[str, LineStyle]) -> None:
-    keys = [Line2D([], [], **style.line) if style.hatch is None else Patch(**style.area) for style in styles.values()]
-    labels = ["\n".join(shorten(line, 34) for line in label.split("\n")[:2]) for label in styles]
-    most = max(4, int(axes.bbox.height / axes.figure.dpi * _LEGEND_ROWS_PER_INCH))
-    if len(labels) > most + 1:
-        keys[most:], labels[most:] = [Patch(visible=False)], [f"and {len(labels) - most} more"]
+    """Puts a legend above the figure's panels, in as many columns as fit."""
+    keys = [Line2D([], [], **line_of(x)) if x.hatch is None else Patch(**x.area) for x in styles.values()]
+    labels = [shorten(label, 44) for label in styles]
+    if len(labels) > _MAX_KEYS + 1:
+        keys[_MAX_KEYS:], labels[_MAX_KEYS:] = [Patch(visible=False)], [f"and {len(labels) - _MAX_KEYS} more"]
     if labels:
-        layout: dict[str, Any] = {"handlelength": 2.8, "labelspacing": 0.35, "borderpad": 0, "alignment": "left"}
-        axes.legend(keys, labels, loc="upper left", bbox_to_anchor=(1.008, 1), frameon=False, **layout)
-
-
-def label_bar(axes: Axes, text: str, end: float, row: int) -> None:
-    axes.annotate(text, (end, row), (6, 0), textcoords="offset points", va="center", fontsize=9)
+        room, widths = current_style().characters(current_style().width), [len(label) + 7 for label in labels]
+        columns = len(labels) if sum(widths) <= room else max(1, room // max(widths))
+        spacing: dict[str, Any] = {"handlelength": 2.2, "handletextpad": 0.5, "columnspacing": 1.2, "labelspacing": 0.3}
+        axes.figure.legend(
+            keys, labels, loc="upper left", ncols=columns, frameon=False, borderpad=0, borderaxespad=0, **spacing
+        )
 
 
 def label_empty(axes: Axes, text: str) -> None:
-    axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", color="#555555", fontsize=11)
+    axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", color="#555555")
 
 
-def time_unit(longest_ns: float) -> tuple[int, str]:
-    """Returns a suitable unit of time, as its length in nanoseconds and its name."""
-    return (10**3, "µs") if longest_ns < 1e7 else (10**6, "ms") if longest_ns < 1e10 else (10**9, "s")
+def needs_log(values: Iterable[float]) -> bool:
+    """Returns whether the positive values differ a hundredfold."""
+    positive = [value for value in values if value > 0]
+    return bool(positive) and max(positive) >= 100 * min(positive)
+
+
+def use_plain_log_ticks(axis: Axis) -> None:
+    """Labels a logarithmic axis with plain numbers in place of powers."""
+    low, high = axis.get_view_interval()
+    has_room = high < (500 if current_style().scale == 1 else 60) * low
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if has_room else (1,), numticks=12 if has_room else 7))
+    axis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    axis.set_minor_locator(NullLocator())
+
+
+def use_log_from_zero(axes: Axes, least: float, top: float) -> None:
+    """Makes the y axis logarithmic down to the power of ten below `least`, and linear from there to zero."""
+    first, last = floor(log10(least)), floor(log10(top))
+    axes.set_yscale("symlog", linthresh=10.0**first, linscale=0.7)
+    axes.set_yticks([0, *(10.0**power for power in range(first, last + 1, 1 + (last - first) // 4))])
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    axes.yaxis.set_minor_locator(NullLocator())
+    axes.set_ylim(0, top)

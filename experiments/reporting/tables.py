@@ -1,6 +1,7 @@
 """A table of figures, before it is laid out for the terminal, a page or a file."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from experiments.results.files import Row
 
@@ -12,6 +13,7 @@ class Column:
     divisor: float = 1
     decimals: int | None = None  # None for text
     right: bool = False  # for a number that is already formatted as text
+    labels: Mapping[str, str] = field(default_factory=dict)  # shorter names for some of its values
 
     @property
     def is_figure(self) -> bool:
@@ -22,7 +24,7 @@ class Column:
         if value is None:
             return "-"
         if self.decimals is None:
-            return str(value)
+            return self.labels.get(str(value), str(value))
         figures = (value, row.get(f"{self.key}_ci95"))
         return " ± ".join(f"{each / self.divisor:.{self.decimals}f}" for each in figures if each is not None)
 
@@ -32,6 +34,7 @@ class Table:
     title: str
     columns: list[Column]
     rows: list[Row]
+    caption: str = ""  # on a page: what its figures are, and of which traffic
 
 
 def with_values(columns: list[Column], rows: list[Row]) -> list[Column]:

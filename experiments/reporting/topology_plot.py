@@ -1,75 +1,94 @@
 """Draws a fabric, plain or with its pause trees."""
 
-import io
 from pathlib import Path
 
-from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from experiments.analysis.explain.diagnosis import Diagnosis
-from experiments.reporting.plot_files import save
+from experiments.analysis.explain.pauses import PauseTracer, PauseTree
+from experiments.analysis.explain.stats import RunStats
+from experiments.analysis.explain.wording import first_few
+from experiments.reporting.chart import Chart, current_style, styled
+from experiments.reporting.escaping import shorten
+from experiments.reporting.line_styles import LineStyle, colour
+from experiments.reporting.plot_files import render, save
 from experiments.reporting.positions import Positions, arrange
-from experiments.reporting.style import canvas, colour, shorten
+from experiments.reporting.style import legend
+from experiments.reporting.wording import named_traffic
 from experiments.results.files import write_whole
+from experiments.results.reading import Result
 from topologies.layout import Layout
 
-_MAX_LABELS = 40
 _MAX_ARROWS = 200
+_MAX_LABELS_IN_MESH = 48
+_SMALLEST_FONT = 4.5
 
 
 def draw_topology(layout: Layout, path: Path) -> None:
     links = [(link.node, link.peer) for link in layout.links]
-    positions = arrange(links, layout.hosts)
-    with canvas(_height(positions)) as figure:
-        _draw(figure, positions, links, coloured=True)
-        content = io.BytesIO()
-        figure.savefig(content, format=path.suffix[1:])
-    write_whole(path, content.getvalue())
+    with styled():
+        chart = _draw("", arrange(links, layout.hosts), links, coloured=True)
+        write_whole(path, render(chart.finish(), path.suffix[1:].lower()))
 
 
 def draw_pause_trees(diagnosis: Diagnosis, path: Path) -> None:
-    stats, trees = diagnosis.stats, diagnosis.pause_trees
-    links = [(link.node, link.peer) for link in stats.links.values() if link.node < link.peer]
-    positions = arrange(links, sorted(stats.hosts))
+    result = diagnosis.stats.result
+    with styled():
+        chart = pause_tree_chart(result, diagnosis.pause_trees)
+        chart.finish(result.folder.resolve().name)
+        save(chart, path)
+
+
+def pause_tree_chart(result: Result, trees: list[PauseTree] | None, run: str = "") -> Chart:
+    """Draws a run's pause trees, and traces them if they are not given. In a comparison, `run` is its name."""
+    trees = PauseTracer(RunStats(result)).trees() if trees is None else trees
+    links = [(port["node"], port["peer"]) for port in result.ports if port["node"] < port["peer"]]
+    positions = arrange(links, sorted({port["node"] for port in result.ports if port["role"] == "host"}))
     paused = sorted((link for tree in trees for link in tree.paused), key=lambda link: -link.counters["paused_ns"])
-    longest = paused[0].counters["paused_ns"]
+    longest = max((link.counters["paused_ns"] for link in paused), default=0)
     arrows = [(link, colour(4), 0.8 + 2.2 * link.counters["paused_ns"] / longest) for link in paused[:_MAX_ARROWS]]
     roots = [tree.root for tree in trees]
-    data = [
+    chart = _draw("How pauses spread", positions, links, coloured=False, name=run)
+    for link, shade, width in arrows + [(root, "black", 3) for root in roots[:_MAX_ARROWS]]:
+        gap = 1.1 * chart.style.font_size
+        arrow = {"arrowstyle": "-|>", "color": shade, "lw": width * chart.style.scale, "shrinkA": gap, "shrinkB": gap}
+        chart.axes.annotate("", positions.xy[link.peer], positions.xy[link.node], arrowprops=arrow, zorder=2)
+    keys = {"where the pauses began": "black", f"paused, the widest for {longest / 1000:,.0f} µs": colour(4)}
+    legend(chart.axes, {label: LineStyle(shade, width=3) for label, shade in keys.items()})
+    chart.data = [
         {"link": str(link), "pauses began here": link in roots, "paused (µs)": link.counters["paused_ns"] / 1000}
         for link in dict.fromkeys(roots + paused)
     ]
-    with canvas(_height(positions), "How pauses spread, against the arrows") as figure:
-        axes = _draw(figure, positions, links, coloured=False)
-        for link, shade, width in arrows + [(root, "black", 3) for root in roots[:_MAX_ARROWS]]:
-            arrow = {"arrowstyle": "-|>", "color": shade, "linewidth": width, "shrinkA": 9, "shrinkB": 9}
-            axes.annotate("", positions.xy[link.peer], positions.xy[link.node], arrowprops=arrow, zorder=2)
-        keys = {"where the pauses began": "black", f"paused sender; the widest for {longest / 1000:,.0f} µs": colour(4)}
-        lines = [Line2D([], [], color=shade, linewidth=3) for shade in keys.values()]
-        figure.legend(lines, list(keys), loc="lower center", ncols=2, frameon=False)
-        save(figure, path, data)
+    victims = [victim for tree in trees for victim in tree.victims]
+    chart.caption = (
+        f"The ports that were paused under {named_traffic([result])}{f', in the run {run}' * bool(run)}. "
+        "Arrows follow the traffic, and the pauses spread against them."
+    ) + f" They held up {first_few(victims, 3)} on the way elsewhere." * bool(victims)
+    return chart
 
 
-def _height(positions: Positions) -> float:
-    return 9 if positions.is_mesh else 1.2 * len(positions.tiers) + 0.6
-
-
-def _draw(figure: Figure, positions: Positions, links: list[tuple[str, str]], coloured: bool) -> Axes:
-    axes = figure.add_axes((0.01, 0.03, 0.98, 0.94), xlim=(0, 1), ylim=(0, 1))
+def _draw(title: str, positions: Positions, links: list[tuple[str, str]], coloured: bool, name: str = "") -> Chart:
+    style = current_style()
+    height = min(5.5, max(1.6, 6 * positions.aspect)) if positions.is_mesh else 0.95 * len(positions.tiers)
+    chart = Chart(title, "", "", height * (0.8 if positions.is_mesh and style.scale < 1 else 1), [name])
+    axes, width = chart.axes, style.width
+    margin = max(0, (width * positions.aspect / chart.heights[0] - 1) / 2) if positions.is_mesh else 0
+    axes.set(xlim=(-margin, 1 + margin), ylim=(0, 1))
     lines = [(positions.xy[a], positions.xy[b]) for a, b in links if a in positions.xy]
     axes.add_collection(LineCollection(lines, colors="#bbbbbb", linewidths=0.8 if len(lines) < 400 else 0.15, zorder=1))
     for tier, names in positions.tiers.items():
         shade = colour(abs(tier)) if coloured else "#555555"
-        if len(names) > _MAX_LABELS:
+        labels = [shorten(name, 12) for name in names]
+        # A box is about as wide as its text and one more character, and a character 0.64 of the font's size.
+        size = min(0.9 * style.font_size, 72 * width / len(names) / (0.64 * (max(map(len, labels)) + 1.5)))
+        if positions.is_mesh:
+            size = 0.9 * style.font_size if len(positions.xy) <= _MAX_LABELS_IN_MESH * style.scale**2 else 0
+        if size < _SMALLEST_FONT:
             xs, ys = zip(*(positions.xy[name] for name in names), strict=True)
-            axes.scatter(xs, ys, s=10, color=shade, zorder=3)
+            axes.scatter(xs, ys, s=10 * style.scale, color=shade, zorder=3)
             continue
         box = {"boxstyle": "round", "facecolor": shade, "edgecolor": "none"}
-        size = 8 if len(names) <= 20 else 5.5
-        for name in names:
-            x, y = positions.xy[name]
-            axes.text(x, y, shorten(name, 12), ha="center", va="center", color="white", fontsize=size, bbox=box)
+        for name, label in zip(names, labels, strict=True):
+            axes.text(*positions.xy[name], label, ha="center", va="center", color="white", fontsize=size, bbox=box)
     axes.set_axis_off()
-    return axes
+    return chart

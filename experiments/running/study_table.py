@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from experiments.results.fairness import competing_fairness
 from experiments.results.figures import collective_figures, flow_figures, step_figures
 from experiments.results.files import Row, write_csv
 from experiments.results.intervals import over_seeds
@@ -16,20 +17,24 @@ def row(combination: Combination, plan: Plan, result: Result | None, crash: str)
     """Returns a run's row. `result` is None if the run crashed, or an interruption kept it from starting."""
     without_result: Row = {"status": "failed" if crash else "interrupted", "cause": crash, "counters": {}}
     summary: Row = without_result if result is None else result.summary
+    flows, collectives = ([], []) if result is None else (result.flows, result.collectives)
     return {
         "case": combination.case,
         **{key: as_text(value) for key, value in combination.varied.items()},
         "seed": plan.config.seed,
         "status": summary["status"],
         "end_ns": summary.get("end_ns"),
-        **flow_figures([] if result is None else result.flows),
-        **collective_figures([] if result is None else result.collectives),
+        **flow_figures(flows),
+        **collective_figures(collectives),
         **step_figures([] if result is None else result.steps),
         **{name: summary["counters"].get(name) for name in COUNTERS},
         "folder": "" if result is None else result.folder.name,
         "cause": summary.get("cause"),
         "unfinished_flows": summary.get("unfinished_flows"),
         "stopped": summary.get("stopped"),
+        "competing_fairness": None if result is None else competing_fairness(result),
+        "worst_slowdown": max((x["slowdown"] for x in flows if x["slowdown"] is not None), default=None),
+        "collective_worst_ns": max((x["time_ns"] for x in collectives), default=None),
     }
 
 

@@ -40,7 +40,9 @@ class Verdict:
         ]
 
     def as_json(self) -> dict[str, Any]:
-        return {"status": self.status, "sentences": self.sentences, "bands": self.bands, "causes": self.causes()}
+        best = [{"size_bytes": size, "time_us": time} for fit in self.fits[:1] for size, time in fit.times.items()]
+        about = {"status": self.status, "sentences": self.sentences}
+        return about | {"bands": self.bands, "causes": self.causes(), "best_fit": best}
 
 
 def judge(

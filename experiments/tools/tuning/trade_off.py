@@ -31,6 +31,6 @@ def draw_trade_off(search: Search, path: Path) -> None:
                 axes.scatter(xs, ys, size, shade, marker=marker, label=name, clip_on=False)
         if goal.has_limits:
             axes.axvline(goal.max_paused, color="#555555", linestyle="--", linewidth=0.8, label="limit")
-        axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+        axes.figure.legend(loc="upper left", ncols=5, frameon=False, borderpad=0, borderaxespad=0)
         axes.set_ylim(0, None)
         axes.grid(axis="y")
