@@ -9,9 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-import networkx as nx
-
 from experiments.results.figures import grouped
+from topologies.hop_counts import hop_counts
 
 Places = dict[str, tuple[float, float]]
 
@@ -29,26 +28,37 @@ class Positions:
 
 
 def arrange(links: list[tuple[str, str]], hosts: list[str], nvswitches: Sequence[str] = ()) -> Positions:
-    graph = nx.Graph(links)
-    graph.remove_nodes_from(nvswitches)
-    depths = {name: depth for depth, names in enumerate(nx.bfs_layers(graph, hosts)) for name in names}
+    peers: dict[str, list[str]] = {host: [] for host in hosts}
+    left_out = set(nvswitches)
+    for a, b in (link for link in links if left_out.isdisjoint(link)):
+        peers.setdefault(a, []).append(b)
+        peers.setdefault(b, []).append(a)
+    depths = hop_counts(peers, hosts)
     names = sorted(depths, key=lambda name: (name.rstrip("0123456789"), len(name), name))
     order = {name: number for number, name in enumerate(names)}
-    planes = sorted(
-        nx.connected_components(graph.subgraph(depths.keys() - hosts)), key=lambda own: min(order[x] for x in own)
-    )
-    below = {name for plane in planes[1::2] for name in plane}
+    below = _second_planes({name: [x for x in peers[name] if depths[x]] for name in names if depths[name]})
     tiers = grouped(names, lambda name: -depths[name] if name in below else depths[name])
     is_mesh = any(depths[a] == depths.get(b) for a, b in links if a in depths)
     if nvswitches:
         tiers[min(tiers) - 1] = list(nvswitches)
-    elif all(graph.degree[host] == 1 for host in hosts):  # each then stands beside its switch, whatever its name
-        tiers[0].sort(key=lambda host: order[next(iter(graph[host]))])
+    elif all(len(set(peers[host])) == 1 for host in hosts):  # each then stands beside its switch, whatever its name
+        tiers[0].sort(key=lambda host: order[peers[host][0]])
     places = _in_tiers(tiers, is_mesh)
-    if is_mesh and not nvswitches and len(places) <= _MAX_SHAPED and nx.is_connected(graph):
-        places, aspect = _by_hops(graph, names, set(hosts))
+    if is_mesh and not nvswitches and len(hop_counts(peers, names[:1])) == len(places) <= _MAX_SHAPED:
+        places, aspect = _by_hops({name: peers[name] for name in names}, set(hosts))
         return Positions(tiers, places, is_mesh, aspect)
     return Positions(tiers, places, is_mesh)
+
+
+def _second_planes(peers: dict[str, list[str]]) -> set[str]:
+    """Returns every other one of the sets of switches that only hosts join."""
+    planes: list[set[str]] = []
+    seen = set[str]()
+    for switch in peers:
+        if switch not in seen:
+            planes.append(set(hop_counts(peers, [switch])))
+            seen |= planes[-1]
+    return set[str]().union(*planes[1::2])
 
 
 def _in_tiers(tiers: Mapping[int, list[str]], in_circles: bool) -> Places:
@@ -62,8 +72,11 @@ def _in_tiers(tiers: Mapping[int, list[str]], in_circles: bool) -> Places:
     return positions
 
 
-def _by_hops(graph: "nx.Graph[str]", names: list[str], hosts: set[str]) -> tuple[Places, float]:
+def _by_hops(peers: dict[str, list[str]], hosts: set[str]) -> tuple[Places, float]:
     """Returns Kamada and Kawai's layout, turned so that its longest side is level, and its aspect."""
+    import networkx as nx  # slow to import, and few fabrics need it
+
+    graph, names = nx.Graph(peers), list(peers)
     for a, b, attributes in graph.edges(data=True):
         attributes["weight"] = _HOST_LINK if {a, b} & hosts else 1
     # From a circle in depth-first order, a ring does not end up twisted.
