@@ -184,14 +184,8 @@ def _save_and_show(
         write_whole(result.folder / "verdict.json", json.dumps(document["verdict"], indent=2) + "\n")
     if (path := flags["output_file"]) is not None:
         write_whole(path, json.dumps(document, indent=2) + "\n")
-    if rows and not flags["no_plots"]:
-        from experiments.reporting.perf_plots import draw_sweep
-
-        best = verdict.fits[0].times if verdict and verdict.fits else {}
-        draw_sweep(title, algorithm, rows, best, result.folder / "plots")
-    if rows and (verdict or not flags["no_plots"]):
-        findings = [*verdict.sentences, *comparison.notes] if verdict and comparison else []
-        write_report(result, title, plots=False, findings=findings)
+    if rows:
+        write_report(result, title, plots=not flags["no_plots"])
     return verdict
 
 

@@ -13,20 +13,31 @@ import click
     help="A folder for page, plots and tables, or a .html file for the page alone.  [default: results/report-NAMES]",
 )
 @click.option("--title", help="The page's heading.  [default: the folders' names]")
-@click.option("--each-run", is_flag=True, help="Add every run's own plots, also when there are more than four runs.")
-def report(folders: tuple[Path, ...], out: Path | None, title: str | None, each_run: bool) -> None:
+@click.option("--each-run", is_flag=True, help="Add every run's own plots.")
+@click.option("--plot", "plots", multiple=True, metavar="NAME", help="Also draw this plot, or with `all` every one.")
+@click.option(
+    "--style",
+    type=click.Choice(["screen", "paper"]),
+    default="screen",
+    help="paper: figures as wide as a column, without titles and with embedded fonts.",
+)
+def report(
+    folders: tuple[Path, ...], out: Path | None, title: str | None, each_run: bool, plots: tuple[str, ...], style: str
+) -> None:
     """Compare runs and studies in one HTML file, with plots as PNG, SVG and PDF.
 
     \b
-    Example:
+    Examples:
       fabriclab run incast --set cc.name=none --out pfc
       fabriclab run incast --out dcqcn
       fabriclab report pfc dcqcn
+      fabriclab report dcqcn --style paper --plot link-load
     """
     from experiments.cli.display import show_report_files
     from experiments.reporting.combined import write_combined
+    from experiments.reporting.plot_choice import PlotChoice
 
-    page = write_combined(list(folders), out, title, each_run)
+    page = write_combined(list(folders), out, title, each_run, PlotChoice(plots, style))
     if page != out:
         show_report_files(page.parent)
     click.echo(f"Report   {page}")

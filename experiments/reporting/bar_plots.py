@@ -58,7 +58,10 @@ def draw_bars(bars: Bars, rows: list[Row], columns: list[Column], styles: StudyS
     caption, half = bars.caption, _MAX_BARS // 2
     if len(data) > _MAX_BARS:
         ranked = sorted(data, key=lambda row: row[bars.axis])
-        shown, caption = ranked[:half] + ranked[-half:], f"{caption} These are the lowest and highest {half} of {len(data)}."
+        shown, caption = (
+            ranked[:half] + ranked[-half:],
+            f"{caption} These are the lowest and highest {half} of {len(data)}.",
+        )
     names = row_names({row["run"]: groups[row["run"]] for row in shown}, columns if shown is data else [])
     counts = [row["samples"] for own in groups.values() for row in own] if bars.tail_column else [1]
     tail = tail_name(counts) if max(counts) > 1 else ""
@@ -85,7 +88,8 @@ def draw_bars(bars: Bars, rows: list[Row], columns: list[Column], styles: StudyS
             axes.plot([value - spread, value + spread], [place, place], **line_of(INTERVAL), markersize=7)
         chart.label_end(text, max(value + spread, end, least), place)
     keys = styles.areas(groups)
-    keys = keys if 1 < len(keys) < len(groups) and len(keys) <= 8 and keys.keys() - {x for _, x in names} else {}
+    named = {word for row in names for text in row for word in (text, *text.split(", "))}
+    keys = keys if 1 < len(keys) < len(groups) and len(keys) <= 8 and keys.keys() - named else {}
     if tail and any(row["p99"] > 1.005 * row[bars.axis] for row in shown):
         of_all = f"{tail} of {counts[0]:,} {bars.tail_of}s" if len(set(counts)) == 1 else f"{tail} {bars.tail_of}"
         keys[of_all] = _TAIL
@@ -99,10 +103,10 @@ def draw_bars(bars: Bars, rows: list[Row], columns: list[Column], styles: StudyS
     return chart
 
 
-def draw_fairness(rows: list[Row], columns: list[Column], traffic: str) -> Chart:
-    """Draws both measures of fairness as points, since values near 1 would give bars of one length."""
+def draw_fairness(rows: list[Row], columns: list[Column], traffic: str, is_one_entry: bool) -> Chart:
+    """Draws fairness as points, since values near 1 would give bars of one length."""
     groups = complete_runs([row for row in rows if row["jain_fairness"]], columns)
-    data = []
+    data: list[Row] = []
     for name, own in groups.items():
         rates = [row["competing_fairness"] for row in own if row["competing_fairness"] is not None]
         of_rates = {_OF_RATES: fmean(rates) if rates else None, "its ci95": half_width(rates)}
@@ -115,6 +119,8 @@ def draw_fairness(rows: list[Row], columns: list[Column], traffic: str) -> Chart
         "of the completion times": (_OF_TIMES, LineStyle(colour(1), marker="x", width=0)),
     }
     kinds = {label: own for label, own in kinds.items() if any(row[own[0]] for row in shown)}
+    if len(kinds) > 1 and not is_one_entry:  # the times of unlike entries, on unlike paths, need not be even
+        kinds.popitem()
     for key, style in kinds.values():
         points = [(row[key], place) for row, place in zip(shown, places, strict=True) if row[key]]
         chart.axes.plot(*zip(*points, strict=True), **style.line, markersize=7 * chart.style.scale)
@@ -123,8 +129,9 @@ def draw_fairness(rows: list[Row], columns: list[Column], traffic: str) -> Chart
     chart.axes.set_xlim(1 - 1.1 * room, 1 + 0.03 * room)
     legend(chart.axes, {label: style for label, (_, style) in kinds.items()})
     chart.data = data
-    chart.caption = (
-        f"How evenly the flows of {traffic} shared the network. Completion times can hide unfairness, since the flow "
-        "that is left takes the whole link and catches up."
-    ) + f" These are the {_MAX_BARS} least fair of {len(data)} runs." * (shown is not data)
+    chart.caption = f"How evenly the flows of {traffic} shared the network. The axis does not begin at zero."
+    if any(row[_OF_RATES] for row in shown):
+        chart.caption += " The rates are those of the long flows at the busiest link that they share."
+    if shown is not data:
+        chart.caption += f" These are the {_MAX_BARS} least fair of {len(data)} runs."
     return chart

@@ -77,8 +77,9 @@ def styled(name: str = "screen") -> Iterator[None]:
         raise InputError(f"unknown style {name!r}; {suggest(name, STYLES)}")
     style = STYLES[name]
     token = _STYLE.set(style)
+    settings: dict[Any, Any] = {**_SETTINGS, "font.size": style.font_size, **style.settings}
     try:
-        with matplotlib.rc_context(_SETTINGS | {"font.size": style.font_size} | style.settings), catch_warnings():
+        with matplotlib.rc_context(settings), catch_warnings():
             filterwarnings("ignore", "Glyph .* missing")
             yield
     finally:
@@ -101,7 +102,7 @@ class Chart:
         self.names = list(panels)
         self.heights = [height * self.style.scale] * len(panels)
         self.figure = Figure(figsize=(self.style.width, 4), dpi=self.style.dpi)
-        self._canvas = FigureCanvasAgg(self.figure)
+        FigureCanvasAgg(self.figure)
         self.panels = [self.figure.add_axes((0.1, 0.1, 0.8, 0.8)) for _ in panels]
         self._in_margin: dict[Axes, list[Annotation]] = {}
         self._at_ends: list[Annotation] = []
@@ -118,7 +119,8 @@ class Chart:
 
     def label_end(self, text: str, end: float, row: float) -> None:
         """Writes after the end of a bar. The axis grows until all such labels fit."""
-        self._at_ends.append(self.axes.annotate(text, (end, row), (5, 0), textcoords="offset points", va="center"))
+        place: dict[str, Any] = {"textcoords": "offset points", "va": "center", "annotation_clip": False}
+        self._at_ends.append(self.axes.annotate(text, (end, row), (6 * self.style.scale, 0), **place))
 
     def finish(self, case: str = "") -> Figure:
         """Writes the title, which ends with `case`, lays everything out and returns the figure."""
@@ -135,7 +137,7 @@ class Chart:
             if not has_ticks:
                 axes.tick_params(labelbottom=False)
         x_label = fill(one_line(self.x_label), style.characters(0.75 * width))
-        y_label = fill(one_line(self.y_label), style.characters(top - tops[0]))
+        y_label = fill(one_line(self.y_label), style.characters(1.15 * (top - tops[0])))
         total = top + len(x_label.splitlines()) * style.line + _EDGE
         self.figure.set_size_inches(width, total)
         self._place(tops, 0.1 * width, 0.1 * width)  # the ticks depend on a panel's height
@@ -151,7 +153,9 @@ class Chart:
             for axis in (axes.xaxis, axes.yaxis):
                 axis.set_label_coords(0, 0)  # like a title, a label without a place is slow
         self.panels[-1].set_xlabel(x_label)
-        self.panels[-1].xaxis.set_label_coords((1 + (left - right) / width) / 2, 1 - top / total, self.figure.transFigure)
+        self.panels[-1].xaxis.set_label_coords(
+            (1 + (left - right) / width) / 2, 1 - top / total, self.figure.transFigure
+        )
         self.axes.set_ylabel(y_label, va="top")
         middle = (tops[0] + tops[-1] + self.heights[-1]) / 2
         self.axes.yaxis.set_label_coords(_EDGE / width, 1 - middle / total, self.figure.transFigure)
@@ -176,7 +180,7 @@ class Chart:
             axes.set_position((left / width, 1 - (top + height) / total, 1 - (left + right) / width, height / total))
 
     def _width(self, text: Text) -> float:
-        return Text.get_window_extent(text, self._canvas.get_renderer()).width / self.style.dpi
+        return text.get_window_extent().width / self.style.dpi
 
     def _left_margin(self) -> float:
         labels = [label for axes in self.panels if axes.axison for label in axes.get_yticklabels()]

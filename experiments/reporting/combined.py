@@ -7,20 +7,24 @@ from experiments.analysis.explain.diagnosis import diagnose
 from experiments.reporting.comparison import Comparison, short_names
 from experiments.reporting.escaping import shorten
 from experiments.reporting.page import Page
-from experiments.reporting.report import add_comparison, add_run, numbered_runs
+from experiments.reporting.perf_results import verdict_findings
+from experiments.reporting.plot_choice import ALL, PlotChoice
+from experiments.reporting.plots import check_names, draw_plots, plots_of
+from experiments.reporting.repeats import Finding
+from experiments.reporting.report import add_comparison, add_plots, add_run, numbered_runs
 from experiments.reporting.reproducing import combined_commands
-from experiments.reporting.run_plots import draw_run
 from experiments.reporting.table_files import write_tables
 from experiments.results.files import MANIFEST, file_name, write_result, write_whole
 from experiments.results.reading import Result, StudyResult, open_result
 from experiments.support.errors import InputError
 from experiments.support.installation import launcher
 
-_MAX_RUNS_PLOTTED = 4
 _MARK = "report"  # the first line of a report's manifest, in place of a scenario's digest
 
 
-def write_combined(folders: list[Path], out: Path | None, title: str | None, each_run: bool) -> Path:
+def write_combined(
+    folders: list[Path], out: Path | None, title: str | None, each_run: bool, choice: PlotChoice | None = None
+) -> Path:
     """Writes the report and returns its page. `out` is a folder, or a .html file for the page alone."""
     for number, folder in enumerate(folders):
         if folder.resolve() in [earlier.resolve() for earlier in folders[:number]]:
@@ -30,11 +34,18 @@ def write_combined(folders: list[Path], out: Path | None, title: str | None, eac
     page_only = out.suffix.lower() in (".html", ".htm")
     stale = [] if page_only else _earlier_report(out)
     options = (["--title", title] if title else []) + (["--each-run"] if each_run else [])
+    choice = choice or PlotChoice()
+    options += [word for name in choice.names for word in ("--plot", name)]
+    options += ["--style", choice.style] * (choice.style != PlotChoice.style)
     with TemporaryDirectory() as name:
         scratch = Path(name)
         try:
             commands = combined_commands(sources, names, out, options, launcher())
-            page = _page(sources, commands, title or shorten(", ".join(names), 100), scratch, each_run)
+            subject = sources[0] if len(sources) == 1 else Comparison(sources)
+            _check_plots(subject, folders, each_run, choice)
+            page = _page(subject, sources, commands, title or shorten(", ".join(names), 100))
+            _fill(page, subject, None if page_only else scratch, each_run, choice)
+            page.findings[:0] = _verdicts(sources, names) if sources[1:] else []
             html = page.html()
         except InputError:
             raise
@@ -63,24 +74,40 @@ def _earlier_report(out: Path) -> list[Path]:
     return [out / name for name in lines[1:] if out.resolve() in (out / name).resolve().parents]
 
 
-def _page(sources: list[Result | StudyResult], commands: list[str], title: str, scratch: Path, each_run: bool) -> Page:
-    subject = sources[0] if len(sources) == 1 else Comparison(sources)
-    page = Page(
+def _check_plots(subject: Result | StudyResult, folders: list[Path], each_run: bool, choice: PlotChoice) -> None:
+    if names := [name for name in choice.names if name != ALL]:
+        runs = subject.results if each_run and isinstance(subject, StudyResult) else []
+        known = dict.fromkeys(name for each in (subject, *runs) for name in plots_of(each))
+        check_names(names, known, ", ".join(map(str, folders)))
+
+
+def _page(subject: Result | StudyResult, sources: list[Result | StudyResult], commands: list[str], title: str) -> Page:
+    return Page(
         title,
         runs=[subject] if isinstance(subject, Result) else subject.results,
         description=subject.scenario.get("description", ""),
         commands=commands,
         commands_place=f"In the folder where this report was made, {Path.cwd()}",
         scenarios={str(each.folder / "scenario.toml"): each.folder / "scenario.toml" for each in sources},
-        galleries={"Plots": scratch / "plots"},
     )
+
+
+def _fill(page: Page, subject: Result | StudyResult, folder: Path | None, each_run: bool, choice: PlotChoice) -> None:
+    """Fills the page, and saves its plots under `folder` if there is one."""
     if isinstance(subject, Result):
-        add_run(page, subject, diagnose(subject), scratch / "plots")
-        return page
-    add_comparison(page, subject, scratch / "plots", diagnose_missing=True)
-    runs, run_names = numbered_runs(subject)
-    for number, run in runs.items() if each_run or len(runs) <= _MAX_RUNS_PLOTTED else ():
-        folder = scratch / f"run-{number}-{file_name(run_names[number])}"
-        draw_run(run, folder, diagnose(run) if run.summary["counters"]["pfc_pauses"] else None)
-        page.galleries[f"Run {number}: {run_names[number]}"] = folder
-    return page
+        add_run(page, subject, diagnosis := diagnose(subject))
+        add_plots(page, subject, diagnosis, folder and folder / "plots", choice)
+        return
+    add_comparison(page, subject, diagnose_missing=True)
+    add_plots(page, subject, None, folder and folder / "plots", choice)
+    runs, names = numbered_runs(subject)
+    for number, run in runs.items() if each_run else ():
+        own = folder and folder / f"run-{number}-{file_name(names[number])}"
+        plots = plots_of(run, diagnose(run) if run.summary["counters"]["pfc_pauses"] else None)
+        page.galleries[f"Run {number}: {names[number]}"] = list(draw_plots(plots, names[number], own, choice))
+
+
+def _verdicts(sources: list[Result | StudyResult], names: list[str]) -> list[Finding]:
+    """Returns the verdicts of those folders that `perf` judged against a log."""
+    studies = {name: source for name, source in zip(names, sources, strict=True) if isinstance(source, StudyResult)}
+    return [Finding(" ".join(own), 0, name) for name, study in studies.items() if (own := verdict_findings(study))]

@@ -27,7 +27,9 @@ _MARKERS = {"median": "o", "p95": "s", "p99": "^"}
 _SHADED = " Lines are means over the seeds, and bands their 95% confidence intervals."
 
 
-def flow_plots(groups: Groups, styles: Mapping[str, LineStyle], results: Sequence[Result], by_entry: bool) -> Iterator[Plot]:
+def flow_plots(
+    groups: Groups, styles: Mapping[str, LineStyle], results: Sequence[Result], by_entry: bool
+) -> Iterator[Plot]:
     """Yields the plots of these flows. With `by_entry`, each traffic entry's completion times get a panel."""
     finished = _only(groups, None, least=1)
     repeating = background(results)
@@ -40,6 +42,7 @@ def flow_plots(groups: Groups, styles: Mapping[str, LineStyle], results: Sequenc
     sizes = max((len({row["up_to_bytes"] for row in rows}) for rows in classes.values()), default=0)
     if sizes > 1:
         traffic, by_default = named_traffic(results, entries), matters and sizes > 2 and _most(finished) >= MIN_FLOWS
+        by_default &= len(entries) == 1 or not by_entry  # a study's line would join the sizes of unlike entries
         for key, ending in (("", ""),) if len(classes) == 1 else (("p99", ""), ("median", "-median")):
             draw = partial(_slowdown, classes, key, styles, traffic, _has_seeds(finished))
             yield Plot(f"slowdown-by-size{ending}", draw, by_default)
@@ -135,7 +138,7 @@ def _slowdown(
     tail = tail_name(row["flows"] for rows in classes.values() for row in rows)
     if key:
         lines = {name: (rows, key, styles[name].with_marker()) for name, rows in classes.items()}
-        title = f"{tail[0].upper() + tail[1:] if tail == 'worst' else tail} slowdown" if key == "p99" else "Median slowdown"
+        title = "Median slowdown" if key == "median" else "Worst slowdown" if tail == "worst" else f"{tail} slowdown"
     else:
         ((name, rows),) = classes.items()
         drawn = {"median": rows, "p95": [row for row in rows if row["flows"] >= MIN_FOR_P95], "p99": rows}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from experiments.reporting.measures import Measure
-from experiments.reporting.study_tables import complete_runs, naming_columns, results_by_folder
+from experiments.reporting.study_tables import complete_runs, factor_columns, results_by_folder
 from experiments.results.reading import Result, StudyResult
 
 MAX_KEY_RUNS = 8
@@ -18,7 +18,7 @@ class KeyRuns:
 
 def key_runs(study: StudyResult, measure: Measure | None) -> KeyRuns:
     """Of many runs, takes the slowest and those that differ from it only in the last column, which is the case."""
-    results, columns = results_by_folder(study), naming_columns(study)
+    results, columns = results_by_folder(study), factor_columns(study)
     groups = complete_runs(study.runs, columns)
     runs = {name: results[rows[0]["folder"]] for name, rows in groups.items()}
     note = " Each panel is of its first seed." if study.means else ""
@@ -26,7 +26,7 @@ def key_runs(study: StudyResult, measure: Measure | None) -> KeyRuns:
         return KeyRuns(runs, True, note)
     times = {name: (measure and measure.time_ns([result])) or 0 for name, result in runs.items()}
     slowest = groups[max(times, key=times.__getitem__)][0]
-    alike = [name for name, rows in groups.items() if all(rows[0][x.key] == slowest[x.key] for x in columns[:-1])]
+    alike = [name for name, rows in groups.items() if all(x.show(rows[0]) == x.show(slowest) for x in columns[:-1])]
     which = f"the slowest, and those that differ from it only in their {columns[-1].heading}"
     if not 1 < len(alike) <= MAX_KEY_RUNS:
         ranked = sorted(alike if alike[1:] else runs, key=times.__getitem__)

@@ -8,12 +8,13 @@ from matplotlib.ticker import FixedFormatter, FixedLocator
 
 from experiments.reporting.chart import Chart
 from experiments.reporting.escaping import shorten
-from experiments.reporting.style import colour, panel_height
-from experiments.reporting.wording import named_traffic
+from experiments.reporting.style import colour, panel_height, row_chart
+from experiments.reporting.wording import named_traffic, rounded
 from experiments.results.figures import grouped
 from experiments.results.reading import Result
 
 _MAX_TIERS = 8
+_MAX_NAMED = 20  # links, which then each get a row
 _MAX_BARS = 128  # in a tier: more would be thinner than a pixel, and look random unless they are sorted
 _MAX_SORTED_BARS = 1024
 _MAX_LINKS_LISTED = 65_536  # of more, the plot's CSV file has only those that are drawn
@@ -27,10 +28,12 @@ class _Link(NamedTuple):
 
 def draw_link_load(runs: Mapping[str, Result]) -> Chart:
     """Draws a panel for each run. A single run has the name ""."""
+    tiers = {name: _tiers(result) for name, result in runs.items()}
+    if "" in runs and sum(map(len, tiers[""].values())) <= _MAX_NAMED:
+        return _by_name([link for own in tiers[""].values() for link in own], named_traffic(runs.values()))
     height = panel_height(len(runs)) - 0.4 * (len(runs) > 4)
     chart = Chart("Link load", "", "load (% of the link's rate)", height, list(runs))
     chart.has_one_x_axis, chart.data = False, []
-    tiers = {name: _tiers(result) for name, result in runs.items()}
     crowded = len(runs) > 1 or any(len(links) > _MAX_BARS for own in tiers.values() for links in own.values())
     highest = max(link.load for own in tiers.values() for links in own.values() for link in links)
     for axes, (name, own) in zip(chart.panels, tiers.items(), strict=True):
@@ -50,6 +53,18 @@ def draw_link_load(runs: Mapping[str, Result]) -> Chart:
         f"The load of {named_traffic(runs.values())} on each link, with a bar for each direction, grouped by tier"
         f"{' and sorted' * crowded}. It is averaged until the run ends, so a slow run has low bars."
     )
+    return chart
+
+
+def _by_name(links: list[_Link], traffic: str) -> Chart:
+    links = sorted(links, key=lambda link: -link.load)
+    chart, places = row_chart("Link load", "load (% of the link's rate)", [("", link.name) for link in links])
+    chart.axes.barh(places, [link.load for link in links], 0.74, color=colour(0))
+    for place, link in zip(places, links, strict=True):
+        chart.label_end(rounded(round(link.load, 1)), link.load, place)
+    chart.axes.set_xlim(0, 100)
+    chart.data = [{"tier": link.tier, "link": link.name, "load (%)": link.load} for link in links]
+    chart.caption = f"The load of {traffic} on each direction of each link, averaged until the run ends."
     return chart
 
 

@@ -36,7 +36,7 @@ def _time(row: Row) -> float | None:
 
 
 def main_measure(results: Sequence[Result]) -> Measure | None:
-    """Of several entries, returns one that the most runs have: the one that differs most between them, or is slowest."""
+    """Of the entries that the most runs have, returns the one that differs most between them, or else the slowest."""
     repeating = background(results)
 
     def rank(measure: Measure) -> tuple[bool, int, float, float]:

@@ -3,10 +3,13 @@
 import re
 from base64 import b64encode
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from experiments.reporting.explorer.section import finding_attributes
+from experiments.reporting.repeats import Finding
 from experiments.reporting.tables import Table
 from experiments.results.reading import Result
 
@@ -17,44 +20,58 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-_MAX_SVG = 400_000
 _MAX_SCENARIO = 100_000  # characters
 _LONG_LIST = re.compile(r'((?: +"[^\n]*",\n){8})((?: +"[^\n]*",\n){256,})')
-# Outcomes come before their causes.
-_ORDER = (
-    "allreduce", "collective", "latency", "bus", "step", "scaling", "timeline", "flow", "fct", "slowdown", "fairness",
-    "queue", "sending", "window", "controller", "pauses", "pause",
-)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    title: str
+    caption: str
+    kind: str  # of image, as its media type has it
+    content: bytes
+    width: float  # in inches
+
+    @property
+    def address(self) -> str:
+        return f"data:image/{self.kind};base64,{b64encode(self.content).decode()}"
 
 
 @dataclass
 class Page:
+    """A report's content, in the order in which it is shown. The first picture and the first table lead."""
+
     title: str
     runs: list[Result]
     commands: list[str]  # that reproduce it
     commands_place: str
     scenarios: dict[str, Path]
     description: str = ""
-    notices: list[str] = field(default_factory=list)
-    findings: list[str] = field(default_factory=list)  # of a single run
-    findings_by_run: Table | None = None
+    answer: str = ""
+    notices: list[str] = field(default_factory=list)  # of what went wrong
+    pictures: list[Picture] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
-    settings: Table | None = None
+    assumptions: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     explorer: str = ""  # from explorer_html
-    galleries: dict[str, Path] = field(default_factory=dict)  # folders of plots, by heading
-    links: list[str] = field(default_factory=list)  # to folders beside the page
+    galleries: dict[str, list[Picture]] = field(default_factory=dict)  # of single runs, by heading
+    other_plots: str = ""  # how to get those that are not here
+    links: dict[str, str] = field(default_factory=dict)  # to folders beside the page, with their runs' names
+    folded: list[Table] = field(default_factory=list)
 
     def all_tables(self) -> list[Table]:
-        return [table for table in (*self.tables, self.findings_by_run, self.settings) if table and table.rows]
+        return [table for table in (*self.tables, *self.folded) if table.rows]
 
     def html(self) -> str:
         return _TEMPLATES.get_template("report.html").render(
             page=self,
             versions=sorted({run.run["versions"].get("fabriclab") or "" for run in self.runs}),
             backends=sorted({run.run["backend"] for run in self.runs}),
-            galleries={heading: _pictures(folder) for heading, folder in self.galleries.items()},
             scenarios={name: _abridged(path) for name, path in self.scenarios.items()},
+            next_figure=count(1).__next__,
+            next_table=count(1).__next__,
+            finding_attributes=finding_attributes,
         )
 
 
@@ -66,18 +83,3 @@ def _abridged(path: Path) -> str:
 
     text = path.read_text(encoding="utf-8")
     return text if len(text) <= _MAX_SCENARIO else _LONG_LIST.sub(start_of, text)
-
-
-def _pictures(folder: Path) -> dict[str, str]:
-    """Returns a folder's plots as data URLs: SVG, or PNG where the SVG is so large that it would slow the page."""
-    pictures = {}
-    for path in sorted(folder.glob("*.png"), key=_rank):
-        svg = path.with_suffix(".svg")
-        kind, chosen = ("svg+xml", svg) if svg.exists() and svg.stat().st_size <= _MAX_SVG else ("png", path)
-        pictures[path.stem] = f"data:image/{kind};base64,{b64encode(chosen.read_bytes()).decode()}"
-    return pictures
-
-
-def _rank(path: Path) -> tuple[int, str]:
-    word = path.stem.partition("-")[0]
-    return _ORDER.index(word) if word in _ORDER else len(_ORDER), path.stem

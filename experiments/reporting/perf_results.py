@@ -19,3 +19,8 @@ def verdict_of(study: StudyResult) -> dict[str, Any]:
     if not sweep_rows(study) or not (study.folder / "verdict.json").exists():
         return {}
     return dict(json.loads((study.folder / "verdict.json").read_bytes()))
+
+
+def verdict_findings(study: StudyResult) -> list[str]:
+    verdict = verdict_of(study)
+    return [*verdict.get("sentences", ()), *verdict.get("notes", ())]

@@ -1,12 +1,22 @@
 """The tables that set a sweep beside an nccl-tests log."""
 
+from experiments.reporting.perf_results import sweep_rows, verdict_of
 from experiments.reporting.tables import Column, Table
 from experiments.results.files import Row
+from experiments.results.reading import StudyResult
 
 _BANDWIDTHS = [
     Column("busbw_GBps", "our busbw\n(GB/s)", decimals=2),
     Column("log_busbw_GBps", "log's busbw\n(GB/s)", decimals=2),
 ]
+
+
+def sweep_tables(study: StudyResult) -> list[Table]:
+    """Returns a page's tables for a sweep that was set beside a log."""
+    rows, verdict = sweep_rows(study), verdict_of(study)
+    tables = [bands_table(verdict["bands"]), causes_table(verdict["causes"])] if verdict else []
+    tables += [against_table("the log", rows)] * any(row["log_time_us"] for row in rows)
+    return [table for table in tables if table.rows]
 
 
 def against_table(log_name: str, rows: list[Row]) -> Table:

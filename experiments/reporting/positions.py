@@ -76,11 +76,12 @@ def _by_hops(peers: dict[str, list[str]], hosts: set[str]) -> tuple[Places, floa
     """Returns Kamada and Kawai's layout, turned so that its longest side is level, and its aspect."""
     import networkx as nx  # slow to import, and few fabrics need it
 
-    graph, names = nx.Graph(peers), list(peers)
+    graph: nx.Graph[str] = nx.Graph([(name, peer) for name, own in peers.items() for peer in own])
+    names = list(peers)
     for a, b, attributes in graph.edges(data=True):
         attributes["weight"] = _HOST_LINK if {a, b} & hosts else 1
     # From a circle in depth-first order, a ring does not end up twisted.
-    start = nx.circular_layout(list(nx.dfs_preorder_nodes(graph, names[0])))
+    start = nx.circular_layout(nx.path_graph(list(nx.dfs_preorder_nodes(graph, names[0]))))
     found = nx.kamada_kawai_layout(graph, pos=start)
     points = {name: complex(*found[name]) for name in names}
     turn = math.atan2((moment := sum(point**2 for point in points.values())).imag, moment.real) / 2

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from statistics import median
+from math import isclose
+from statistics import fmean
 
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
-from experiments.analysis.explain.wording import counted
+from experiments.analysis.explain.wording import counted, first_few
 from experiments.reporting.chart import Chart
 from experiments.reporting.line_styles import LineStyle, nth_style
 from experiments.reporting.style import (
@@ -31,6 +32,7 @@ _MAX_QUEUES = 5
 _MAX_PAUSED_PORTS = 12
 _MAX_PAUSED_ROWS = 36  # of all panels together
 _VISIBLE = 0.02  # of the fullest port's peak: a shorter queue would only thicken the axis
+_FEW_PACKETS = 16_000  # bytes: a comparison gives no panel to a run whose queues stayed shorter
 _THRESHOLDS = {"kmin_bytes": "Kmin", "kmax_bytes": "Kmax", "xoff_bytes": "XOFF"}
 _THRESHOLD = LineStyle("#444444", (5, 4), width=0.6)
 _MAX_THRESHOLD_RATIO = 3  # a threshold more times than this above the queue would flatten the curves
@@ -75,12 +77,17 @@ def draw_queues(result: Result) -> Chart:
 
 
 def compare_queues(runs: Mapping[str, Result], styles: Mapping[str, LineStyle]) -> Chart:
-    panels = {}
-    for name, result in runs.items():
+    panels: dict[str, dict[str, PortSeries]] = {}
+    calm = [name for name, result in runs.items() if result.summary["peak_queue_bytes"] < _FEW_PACKETS]
+    calm = calm if len(calm) < len(runs) else []
+    for name, result in (each for each in runs.items() if each[0] not in calm):
         fullest = top_series(result, "peak_queue_bytes", "queue_bytes", 1)
-        panels[f"{name}: {port_name(fullest[0][0])}" if fullest else name] = {name: each for each in fullest}
+        panels |= {f"{name}: {port_name(fullest[0][0])}": {name: fullest[0]}} if fullest else {name: {}}
     solid = {name: LineStyle(styles[name].colour, width=1.1) for name in runs}
     caption = f"The queue at each run's fullest switch port, under {named_traffic(runs.values())}."
+    if calm:
+        names = first_few((f'"{name}"' for name in calm), 3)
+        caption += f" No queue reached {_FEW_PACKETS // 1000} kB in {names}, which {'have' if calm[1:] else 'has'} no panel."
     return _draw(panels, solid, max(result.summary["end_ns"] for result in runs.values()), caption)
 
 
@@ -90,21 +97,21 @@ def _draw(panels: dict[str, dict[str, PortSeries]], styles: dict[str, LineStyle]
     end = end_ns / scale or 1
     chart = Chart("Queue depth", f"time ({unit})", "queue (kB)", panel_height(len(panels)), list(panels))
     series = [depths for queues in panels.values() for _, _, depths in queues.values()]
-    highest, typical = max(map(max, series), default=0) / 1000, [median(depths) / 1000 for depths in series]
+    highest, typical = max(map(max, series), default=0) / 1000, [fmean(depths) / 1000 for depths in series]
     levels = [_levels(next(iter(queues.values()))[0]) if queues else {} for queues in panels.values()]
     in_view = [level for own in levels for level in own.values() if level <= _MAX_THRESHOLD_RATIO * highest]
     top = 1.06 * max([highest, *in_view]) or 1
-    is_log = len(panels) > 1 and needs_log(typical)
+    is_log = len(panels) > 1 and 1000 * highest >= _FEW_PACKETS and needs_log(typical)
     for place, (axes, queues) in enumerate(zip(chart.panels, panels.values(), strict=True)):
         for number, (name, (_, times, depths)) in enumerate(queues.items()):
-            xs, ys = [time / scale for time in (0, *times)], [depth / 1000 for depth in (0, *depths)]
+            xs, ys = [min(time / scale, end) for time in (0, *times)], [depth / 1000 for depth in (0, *depths)]
             curve(axes, name, xs, ys, styles[name], zorder=4 - number / len(queues), clip_on=False)
         if not queues:
             label_empty(axes, "No packet waited in a queue")
         axes.set(xlim=(0, end), ylim=(0, top))
         if is_log:
-            use_log_from_zero(axes, min(filter(None, typical)), 1.3 * top)
-        _thresholds(chart, axes, levels[place], with_labels=not place or levels[place] != levels[place - 1])
+            use_log_from_zero(axes, max(1, min(typical)), 1.3 * top)
+        _thresholds(chart, axes, levels[place], with_labels=not (place and _alike(levels[place], levels[place - 1])))
     chart.caption = caption + _ABOUT_THRESHOLDS * bool(in_view) + LOG_NOTE * is_log
     if any(level > top for own in levels for level in own.values()):
         chart.caption += " A threshold with an arrow lies above the plot."
@@ -115,8 +122,13 @@ def _levels(port: Row) -> dict[str, float]:
     return {name: port[key] / 1000 for key, name in _THRESHOLDS.items() if port[key] is not None}
 
 
+def _alike(first: dict[str, float], second: dict[str, float]) -> bool:
+    """Allows for dynamic thresholds, which differ a little with each switch's headroom."""
+    return first.keys() == second.keys() and all(isclose(first[key], second[key], rel_tol=0.02) for key in first)
+
+
 def _thresholds(chart: Chart, axes: Axes, levels: dict[str, float], with_labels: bool) -> None:
-    top = axes.get_ylim()[1]
+    top = float(axes.get_ylim()[1])
     for name, level in levels.items():
         if level <= top:
             curve(axes, name, axes.get_xlim(), [level] * 2, _THRESHOLD, zorder=2)
@@ -125,14 +137,15 @@ def _thresholds(chart: Chart, axes: Axes, levels: dict[str, float], with_labels:
             chart.label_level(axes, f"{name} {size}{' ↑' * (level > top)}", min(level, top))
 
 
-def draw_pauses(runs: Mapping[str, Result]) -> Chart:
+def draw_pauses(runs: Mapping[str, Result], end_ns: float) -> Chart:
     """Shades when the most paused ports were paused. A single run has the name ""."""
     most = min(_MAX_PAUSED_PORTS, _MAX_PAUSED_ROWS // len(runs))
     paused = {name: top_series(result, "paused_ns", "paused_fraction", most) for name, result in runs.items()}
-    end_ns = max(result.summary["end_ns"] for result in runs.values())
     scale, unit = time_unit(end_ns)
     chart = Chart("PFC pauses", f"time ({unit})", "", panels=list(runs))
-    chart.heights = [max(1.5, len(ports)) * chart.style.line * (1 if runs.keys() - {""} else 1.3) for ports in paused.values()]
+    chart.heights = [
+        max(1.5, len(ports)) * chart.style.line * (1 if runs.keys() - {""} else 1.3) for ports in paused.values()
+    ]
     chart.data = []
     shades = colormaps["Oranges"].with_extremes(under="white")
     for axes, (run, ports) in zip(chart.panels, paused.items(), strict=True):

@@ -1,87 +1,104 @@
 """Fills a report's page with one run or a comparison, and writes a result folder's own report."""
 
-from collections.abc import Sequence
+import re
 from pathlib import Path
 
 from experiments.analysis.explain.diagnosis import Diagnosis
-from experiments.reporting import diagnosis_text
+from experiments.analysis.explain.wording import first_few
+from experiments.reporting import diagnosis_text, repeats
+from experiments.reporting.answer import answer
 from experiments.reporting.assumptions import assumptions
 from experiments.reporting.differences import differences
 from experiments.reporting.explorer.section import explorer_html
 from experiments.reporting.findings import LEFT_OUT, diagnose_and_keep, findings_of
 from experiments.reporting.page import Page
+from experiments.reporting.perf_results import sweep_rows, verdict_findings
+from experiments.reporting.perf_tables import sweep_tables
+from experiments.reporting.plot_choice import PlotChoice
+from experiments.reporting.repeats import Finding
 from experiments.reporting.reproducing import commands_in_folder
-from experiments.reporting.study_tables import naming_columns, results_by_folder, run_name, tables_of
+from experiments.reporting.study_tables import MEANS, naming_columns, results_by_folder, run_name, tables_of
 from experiments.reporting.table_files import write_tables
 from experiments.reporting.tables import Column, Table
+from experiments.results.figures import grouped
 from experiments.results.files import write_result
 from experiments.results.reading import Result, StudyResult
 from experiments.support import installation
 
 _MAX_RUNS_IN_FULL = 4  # of more, only each one's first finding is given
+_MAX_RUNS_DRAWN = 8  # in a larger study, drawing each run's own plots would take longer than the runs
+_NOT_DRAWN = "No plots were drawn for this page. `fabriclab report` on its folder draws them."
 
 
 def write_report(
     result: Result | StudyResult,
     title: str,
     plots: bool,
-    within_study: bool = False,
+    study_size: int = 0,
     launcher: installation.Launcher | None = None,
-    findings: Sequence[str] = (),
 ) -> None:
+    """Writes the page, plots and tables into the result's folder. A run of a study gives the number of its runs."""
     folder = result.folder
     page = Page(
-        title,
+        re.sub(r"[^\s,]*\.py:(?=\w)", "", title),  # a user's class goes by its name
         runs=[result] if isinstance(result, Result) else result.results,
         description=result.scenario.get("description", ""),
         commands=commands_in_folder(result, launcher or installation.launcher()),
         commands_place="In this report's folder",
         scenarios={"scenario.toml": folder / "scenario.toml"},
-        galleries={"Plots": folder / "plots"},
+        other_plots=_NOT_DRAWN,
     )
+    diagnosis = None
     if isinstance(result, StudyResult):
-        add_comparison(page, result, folder / "plots" if plots else None, diagnose_missing=False)
-        page.findings = list(findings)
-        page.links = [run.folder.name for run in result.results]
+        add_comparison(page, result, diagnose_missing=False)
+        runs, names = numbered_runs(result)
+        page.links = {run.folder.name: names[number] for number, run in runs.items()}
     else:
-        add_run(page, result, diagnose_and_keep(result, plots), folder / "plots" if plots else None, within_study)
-    if not within_study:
+        add_run(page, result, diagnosis := diagnose_and_keep(result, plots))
+    if plots and study_size <= _MAX_RUNS_DRAWN:
+        add_plots(page, result, diagnosis, folder / "plots", PlotChoice(png_only=bool(study_size)))
+    if not study_size:
         write_tables(page.all_tables(), folder / "tables")
     write_result(folder / "report.html", page.html())
 
 
-def add_run(page: Page, result: Result, diagnosis: Diagnosis | None, plots: Path | None, quick: bool = False) -> None:
-    page.notices = _notices(result, [result.summary["status"]], page.runs)
-    page.findings = diagnosis_text.findings(diagnosis) if diagnosis else [LEFT_OUT]
+def add_run(page: Page, result: Result, diagnosis: Diagnosis | None) -> None:
+    _add_opening(page, result, [result.summary["status"]])
+    page.findings = repeats.of_run(diagnosis_text.findings(diagnosis)) if diagnosis else [Finding(LEFT_OUT, 0)]
     page.tables = tables_of(result) + (diagnosis_text.tables(diagnosis) if diagnosis else [])
-    if plots is not None:
-        from experiments.reporting.plot_files import png_only
-        from experiments.reporting.run_plots import draw_run
-
-        with png_only(quick):
-            draw_run(result, plots, diagnosis)
-        page.explorer = explorer_html({1: result}, {1: page.title})
 
 
-def add_comparison(page: Page, study: StudyResult, plots: Path | None, diagnose_missing: bool) -> None:
+def add_comparison(page: Page, study: StudyResult, diagnose_missing: bool) -> None:
     runs, names = numbered_runs(study)
-    page.notices = _notices(study, [row["status"] for row in study.runs], page.runs)
-    page.tables = tables_of(study)
-    page.settings = differences(runs, names) if len(runs) > 1 else None
+    _add_opening(page, study, [row["status"] for row in study.runs])
+    tables = tables_of(study)
+    page.tables = sweep_tables(study) or [table for table in tables if table.title.endswith(MEANS)] or tables
+    page.folded = [table for table in tables if not any(table is shown for shown in page.tables)]
     most = None if len(runs) <= _MAX_RUNS_IN_FULL else 1
-    page.findings_by_run = Table(
-        "Findings",
-        [Column("number", "run", decimals=0), Column("name", "name"), Column("finding", "why it took that long")],
-        [
-            {"number": number, "name": names[number], "finding": " ".join(findings_of(run, diagnose_missing)[:most])}
-            for number, run in runs.items()
-        ],
-    )
-    if plots is not None:
-        from experiments.reporting.study_plots import draw_study
+    by_run = {number: findings_of(run, diagnose_missing)[:most] for number, run in runs.items()}
+    # A sweep's verdict begins in the answer, and its runs differ only in their size.
+    page.findings = [Finding(text, 0) for text in verdict_findings(study)[1:]]
+    for text, numbers, where in () if sweep_rows(study) else repeats.across_runs(by_run):
+        page.findings.append(Finding(text, numbers[0] * (text != LEFT_OUT), _which(study, numbers, names), where))
+    columns = [Column("number", "run", decimals=0), Column("name", "name"), Column("finding", "why it took that long")]
+    rows = [{"number": number, "name": names[number], "finding": " ".join(own)} for number, own in by_run.items()]
+    page.folded += [Table("Findings", columns, rows), *([differences(runs, names)] if len(runs) > 1 else [])]
 
-        draw_study(study, plots)
-        page.explorer = explorer_html(runs, names)
+
+def add_plots(
+    page: Page, result: Result | StudyResult, diagnosis: Diagnosis | None, folder: Path | None, choice: PlotChoice
+) -> None:
+    """Adds the plots and the explorer, and saves the plots if there is a folder for them."""
+    from experiments.reporting.plots import draw_plots, plots_of
+
+    plots = plots_of(result, diagnosis)
+    page.pictures = list(draw_plots(plots, page.title, folder, choice))
+    others = ", ".join(name for name in plots if name not in {picture.name for picture in page.pictures})
+    page.other_plots = f"`fabriclab report DIR --plot NAME` also draws any of these: {others}." * bool(others)
+    if isinstance(result, Result):
+        page.explorer = explorer_html({1: result}, {1: page.title})
+    elif not sweep_rows(result):
+        page.explorer = explorer_html(*numbered_runs(result))
 
 
 def numbered_runs(study: StudyResult) -> tuple[dict[int, Result], dict[int, str]]:
@@ -92,12 +109,30 @@ def numbered_runs(study: StudyResult) -> tuple[dict[int, Result], dict[int, str]
     return {number: results[row["folder"]] for number, row in rows.items()}, names
 
 
-def _notices(result: Result | StudyResult, statuses: list[str], runs: list[Result]) -> list[str]:
-    interrupted = ["Interrupted: these results are partial."] if "interrupted" in statuses else []
-    return [
-        *interrupted,
+def _which(study: StudyResult, numbers: list[int], names: dict[int, str]) -> str:
+    """Names some runs in few words: by the values of one column, if those pick out just these runs."""
+    if len(numbers) == len(names):
+        return "Every run" * (len(names) > 1)
+    columns = naming_columns(study)
+    for chosen in [*([column] for column in reversed(columns)), columns]:
+        by_name = grouped(names, lambda number: run_name(study.runs[number - 1], chosen))  # noqa: B023
+        whole = [name for name, own in by_name.items() if name and set(own) <= set(numbers)]
+        if sum(len(by_name[name]) for name in whole) == len(numbers):
+            return _listed(whole)
+    return _listed([names[number] for number in numbers])
+
+
+def _listed(names: list[str]) -> str:
+    if not any("," in name for name in names):
+        return first_few(names)
+    return "; ".join(names[:4]) + f"; and {len(names) - 4} more" * (len(names) > 4)
+
+
+def _add_opening(page: Page, result: Result | StudyResult, statuses: list[str]) -> None:
+    page.answer, page.assumptions = answer(result), assumptions(page.runs, with_path=False)
+    page.notices = [
+        *["Interrupted: these results are partial."] * ("interrupted" in statuses),
         *result.failures(),
         *result.stops(),
-        *dict.fromkeys(each for run in runs for each in run.run["warnings"]),
-        *assumptions(runs, with_path=False),
+        *dict.fromkeys(each for run in page.runs for each in run.run["warnings"]),
     ]

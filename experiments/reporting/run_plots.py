@@ -14,7 +14,7 @@ from experiments.reporting.priority_plots import priority_plots
 from experiments.reporting.queue_plots import draw_pauses, draw_queues
 from experiments.reporting.sender_plots import controller_plots, draw_rates
 from experiments.reporting.topology_plot import pause_tree_chart
-from experiments.reporting.training_plots import timeline_plots
+from experiments.reporting.timeline_plot import timeline_plots
 from experiments.results.figures import group_by
 from experiments.results.reading import Result
 
@@ -35,7 +35,7 @@ def run_plots(result: Result, diagnosis: Diagnosis | None = None) -> Iterator[Pl
     if not result.is_flow_model:
         was_paused = any(port["paused_ns"] for port in result.ports)
         yield Plot("queue-depth", partial(draw_queues, result))
-        yield Plot("pauses", partial(draw_pauses, alone), was_paused)
+        yield Plot("pauses", partial(draw_pauses, alone, result.summary["end_ns"]), was_paused)
         if was_paused:
             trees = diagnosis.pause_trees if diagnosis else None
             yield Plot("pause-tree", partial(pause_tree_chart, result, trees), bool(trees))

@@ -1,6 +1,7 @@
 """Plots queue pairs over time: a line for each of a few, or the mean and range of many. Each run gets a panel."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from statistics import fmean, median
 
@@ -19,7 +20,8 @@ from experiments.reporting.style import (
     panel_height,
     use_log_from_zero,
 )
-from experiments.reporting.wording import named_traffic, time_unit
+from experiments.reporting.wording import background, named_traffic, time_unit
+from experiments.results.figures import grouped
 from experiments.results.files import file_name
 from experiments.results.reading import Result
 
@@ -27,6 +29,7 @@ Points = dict[float, float]  # values by nanosecond
 Series = dict[tuple[str, str], Points]  # by traffic entry and the queue pair's name
 
 _MAX_LINES = 8
+_MAX_LINES_IN_PANEL = 6
 _RATE_POINTS = 128
 _UNITS_BY_ENDING = {"ns": "ns", "us": "µs", "ms": "ms", "bytes": "bytes", "bps": "b/s", "gbps": "Gb/s"}
 _UNITS = {"alpha": "0 to 1", "utilisation": "1 is a full link", "gradient": "per minimum RTT", "cwnd": "packets"}
@@ -34,16 +37,20 @@ _UNITS = {"alpha": "0 to 1", "utilisation": "1 is a full link", "gradient": "per
 
 def draw_rates(runs: Mapping[str, Result]) -> Chart:
     """Draws the sending rates. A single run has the name ""."""
+    read = {name: _read(result, "series/senders.csv", "tx_Gbps") for name, result in runs.items()}
+    read = {name: {key: x for key, x in own.items() if any(x.values())} for name, own in read.items()}
+    step_ns, are_few = max(run.summary["end_ns"] for run in runs.values()) / _RATE_POINTS, _are_few(read)
     rates = {
-        name: {key: _averaged(own) for key, own in _read(result, "series/senders.csv", "tx_Gbps").items()}
-        for name, result in runs.items()
+        name: {key: _averaged(points, step_ns, are_few) for key, points in own.items()} for name, own in read.items()
     }
     return _draw(runs, "Sending rate", "rate on the wire (Gb/s)", rates, is_rate=True)
 
 
 def controller_plots(runs: Mapping[str, Result], by_default: bool) -> Iterator[Plot]:
     """Yields a plot of the window, and one of each variable that a controller names, of the runs that have it."""
-    with_window = {x: run for x, run in runs.items() if any(w for (w,) in run.cells("series/senders.csv", "window_bytes"))}
+    with_window = {
+        x: run for x, run in runs.items() if any(w for (w,) in run.cells("series/senders.csv", "window_bytes"))
+    }
     if with_window:
         yield Plot("window", partial(_draw_windows, with_window), by_default)
     owners: dict[str, dict[str, Result]] = {}
@@ -77,11 +84,22 @@ def _read(result: Result, file: str, column: str, divisor: float = 1, variable: 
     return series
 
 
-def _averaged(points: Points) -> Points:
-    """Averages a rate over wider steps while the sender is active, since one sample holds only a few packets."""
-    times, step = [0.0, *points], max(-(-len(points) // _RATE_POINTS), min(4, len(points) // 16))
-    means = {}
-    for first in range(0, len(points), step):
+def _are_few(series: dict[str, Series]) -> bool:
+    """Returns whether each queue pair can have a line of its own."""
+    pairs = {key for own in series.values() for key in own}
+    return len(pairs) <= (_MAX_LINES if len(series) == 1 else _MAX_LINES_IN_PANEL)
+
+
+def _averaged(points: Points, step_ns: float, from_its_start: bool) -> Points:
+    """Averages a rate over wider steps while the sender is active, since one sample holds only a few packets.
+
+    Rates that are to be averaged with each other need the same steps, which then begin at time zero.
+    """
+    times = [0.0, *points]
+    step = max(round(step_ns / times[1]), min(4, len(points) // 16), 1)
+    idle = next((number for number, rate in enumerate(points.values()) if rate), 0) if from_its_start else 0
+    means = {times[idle]: 0.0} if idle else {}
+    for first in range(idle, len(points), step):
         last = min(first + step, len(points))
         sent = sum(points[times[n + 1]] * (times[n + 1] - times[n]) for n in range(first, last))
         means[times[last]] = sent / (times[last] - times[first])
@@ -90,12 +108,13 @@ def _averaged(points: Points) -> Points:
     return dict(steps[max(0, active[0] - 1) : active[-1] + 2]) if active else {}
 
 
-def _draw(runs: Mapping[str, Result], title: str, y_label: str, read: dict[str, Series], is_rate: bool = False) -> Chart:
-    series = {name: {key: points for key, points in own.items() if points} for name, own in read.items()}
-    pairs = dict.fromkeys(key for own in series.values() for key in own)
-    entries = dict.fromkeys(traffic for traffic, _ in pairs)
-    subject, traffic = f"The {title[0].lower()}{title[1:]}".replace("The the", "The"), named_traffic(runs.values(), entries)
-    if len(pairs) <= _MAX_LINES:
+def _draw(
+    runs: Mapping[str, Result], title: str, y_label: str, series: dict[str, Series], is_rate: bool = False
+) -> Chart:
+    by_entry = grouped(dict.fromkeys(key for own in series.values() for key in own), lambda key: key[0])
+    entries, pairs = list(by_entry), [key for own in by_entry.values() for key in own]
+    subject, traffic = title if title.startswith("The ") else f"The {title.lower()}", named_traffic(runs.values(), entries)
+    if _are_few(series):
         labels = {key: f"{key[1]}, {key[0]}" if len(entries) > 1 else key[1] for key in pairs}
         styles = {label: nth_style(number) for number, label in enumerate(labels.values())}
         caption = f"{subject} of each queue pair of {traffic}."
@@ -105,14 +124,15 @@ def _draw(runs: Mapping[str, Result], title: str, y_label: str, read: dict[str, 
         caption = f"{subject} of the queue pairs of {traffic}. A line is their mean, shaded from lowest to highest."
         if cut := [len(own) for name, own in series.items() if len(own) >= runs[name].scenario["series"]["senders"]]:
             caption += f" Only the first {cut[0]} queue pairs were recorded."
+    styles = {name: replace(own, width=1.1) for name, own in styles.items()} if len(runs) > 1 else styles
     end_ns = max(result.summary["end_ns"] for result in runs.values())
     scale, unit = time_unit(end_ns)
     chart = Chart(title, f"time ({unit})", y_label, panel_height(len(runs)), list(runs))
     every = [list(points.values()) for own in series.values() for points in own.values()]
     low, high = min([0, *map(min, every)]), max([0, *map(max, every)])
     typical = [median(values) for values in every]
-    # Rates share a link and add up, which only a linear axis shows.
-    is_log = not is_rate and low == 0 and needs_log(typical)
+    # Rates add up to a link's, and a share to 1, which only a linear axis shows.
+    is_log = not is_rate and low == 0 and high > 1 and needs_log(typical)
     for axes, (run, own) in zip(chart.panels, series.items(), strict=True):
         for label, style in styles.items():
             if members := [points for key, points in own.items() if labels[key] == label]:
@@ -121,9 +141,10 @@ def _draw(runs: Mapping[str, Result], title: str, y_label: str, read: dict[str, 
             label_empty(axes, "Nothing was sent")
         axes.set(xlim=(0, end_ns / scale or 1), ylim=(1.06 * low, 1.06 * high or 1))
         if is_log:
-            use_log_from_zero(axes, min(filter(None, typical)), 1.3 * high)
+            use_log_from_zero(axes, max(high / 10**6, min(filter(None, typical))), 1.3 * high)
         axes.grid(axis="y")
-    legend(chart.axes, styles)
+    repeating = background(runs.values())
+    legend(chart.axes, {f"{x} (background)" if x in repeating else x: style for x, style in styles.items()})
     chart.caption = caption + LOG_NOTE * is_log if pairs else "No queue pair sent anything."
     return chart
 

@@ -21,6 +21,7 @@ from experiments.reporting.sharing_plot import sharing_plots
 from experiments.reporting.study_styles import StudyStyles
 from experiments.reporting.study_tables import (
     complete_runs,
+    factor_columns,
     naming_columns,
     results_by_folder,
     rows_by_traffic,
@@ -28,7 +29,8 @@ from experiments.reporting.study_tables import (
     traffic_column,
 )
 from experiments.reporting.topology_plot import pause_tree_chart
-from experiments.reporting.training_plots import compare_timelines, training_study_plots
+from experiments.reporting.timeline_plot import compare_timelines
+from experiments.reporting.training_plots import training_study_plots
 from experiments.reporting.wording import background, named_traffic
 from experiments.results.files import Row
 from experiments.results.reading import StudyResult
@@ -40,6 +42,7 @@ _COUNTERS = {
     "trims": Bars("Trimmed packets", "The packets that were cut to their headers", "trims (packets)", "trims"),
 }
 _UNFAIR = 0.98
+_PAUSED_MUCH = 0.02  # of a run, at one port
 
 
 def study_plots(study: StudyResult) -> Iterator[Plot]:
@@ -47,10 +50,12 @@ def study_plots(study: StudyResult) -> Iterator[Plot]:
     chosen = key_runs(study, measure)
     if not chosen.runs:
         return
-    over_time = [replace(x, draw=partial(_noted, x.draw, chosen.note)) for x in _over_time(study, chosen, styles, measure)]
+    over_time = [
+        replace(x, draw=partial(_noted, x.draw, chosen.note)) for x in _over_time(study, chosen, styles, measure)
+    ]
     # A few flows are best seen one by one, and many as a distribution.
     if measure and measure.kind == "flows" and all(len(measure.rows(run)) < MIN_FLOWS for run in study.results):
-        yield over_time.pop(0)
+        yield replace(over_time.pop(0), by_default=True)
     yield from training_study_plots(study, styles)
     yield from sharing_plots(study)
     yield from _collective_plots(study, styles)
@@ -59,7 +64,7 @@ def study_plots(study: StudyResult) -> Iterator[Plot]:
     for name, bars in _COUNTERS.items():
         if any(row.get(bars.column) for row in study.runs if row["status"] == "complete"):
             bars = replace(bars, caption=f"{bars.caption} in each run, under {named_traffic(study.results)}.")
-            yield Plot(name, partial(draw_bars, bars, study.runs, naming_columns(study), styles), by_default=False)
+            yield Plot(name, partial(draw_bars, bars, study.runs, factor_columns(study), styles), by_default=False)
 
 
 def _noted(draw: Callable[[], Chart], note: str) -> Chart:
@@ -88,7 +93,7 @@ def _collective_plots(study: StudyResult, styles: StudyStyles) -> Iterator[Plot]
         "ring's bytes, so in-switch reduction can exceed the link's rate."
     )
     bandwidth = Bars(f"{subject} bus bandwidth", caption, "median bus bandwidth (GB/s)", "busbw_GBps")
-    columns = traffic_column(rows) + naming_columns(study)
+    columns = traffic_column(rows) + factor_columns(study)
     yield Plot(latency_name(collectives), partial(draw_bars, latency, rows, columns, styles))
     # For one size and number of ranks, it is only the inverse of the latency.
     differ = len({(row["size_bytes"], row["ranks"]) for row in collectives}) > 1
@@ -98,7 +103,7 @@ def _collective_plots(study: StudyResult, styles: StudyStyles) -> Iterator[Plot]
 def _flow_plots(study: StudyResult, styles: StudyStyles) -> Iterator[Plot]:
     if not (rows := _complete(rows_by_traffic(study, "flows", flow_row), "mean_slowdown")):
         return
-    results, columns = results_by_folder(study), naming_columns(study)
+    results, columns = results_by_folder(study), factor_columns(study)
     by_run = complete_runs(study.runs, columns)
     flows = {name: [results[row["folder"]].flows for row in own] for name, own in by_run.items()}
     distributions = list(flow_plots(flows, styles.lines(by_run), study.results, by_entry=True))
@@ -113,22 +118,26 @@ def _flow_plots(study: StudyResult, styles: StudyStyles) -> Iterator[Plot]:
     if any(len(result.flows) > 1 for result in study.results):
         runs = run_rows(study)
         is_unfair = any(row["competing_fairness"] < _UNFAIR for row in _complete(runs, "competing_fairness"))
-        yield Plot("fairness", partial(draw_fairness, runs, columns, traffic), matters and is_unfair)
+        yield Plot("fairness", partial(draw_fairness, runs, columns, traffic, len(names) == 1), matters and is_unfair)
 
 
 def _over_time(study: StudyResult, chosen: KeyRuns, styles: StudyStyles, measure: Measure | None) -> Iterator[Plot]:
     """Yields the plots with a panel for each key run, beginning with the sending rates."""
     runs, is_training = chosen.runs, measure is not None and measure.kind == "steps"
-    yield Plot("sending-rate", partial(draw_rates, runs), not is_training or any(run.flows for run in runs.values()))
+    # Senders that nothing slows all send at their line rate.
+    vary = any(run.scenario["cc"]["name"] != "none" or run.summary["counters"]["pfc_pauses"] != 0 for run in runs.values())
+    yield Plot("sending-rate", partial(draw_rates, runs), vary and not is_training)
     if measure and is_training and (jobs := {name: run for name, run in runs.items() if measure.rows(run)}):
         yield Plot("timeline", partial(compare_timelines, jobs, measure.traffic))
     if of_packets := {name: run for name, run in runs.items() if not run.is_flow_model}:
         lines = styles.lines(complete_runs(study.runs, naming_columns(study)))
         yield Plot("queue-depth", partial(compare_queues, of_packets, lines))
     if paused := {name: run for name, run in of_packets.items() if any(port["paused_ns"] for port in run.ports)}:
-        yield Plot("pauses-over-time", partial(draw_pauses, paused), chosen.are_all)
+        end = max(run.summary["end_ns"] for run in runs.values())
         name = max(paused, key=lambda name: sum(port["paused_ns"] for port in paused[name].ports))
-        spread = any(port["paused_ns"] for port in paused[name].ports if port.get("role") == "switch")
+        long = [x for x in paused[name].ports if x["paused_ns"] > _PAUSED_MUCH * paused[name].summary["end_ns"]]
+        yield Plot("pauses-over-time", partial(draw_pauses, paused, end), chosen.are_all and bool(long))
+        spread = any(port["role"] == "switch" for port in long)
         yield Plot("pause-tree", partial(pause_tree_chart, paused[name], None, name), chosen.are_all and spread)
     yield from controller_plots(of_packets, by_default=False)
     has_tiers = any(run.scenario["topology"]["kind"] not in ("star", "links") for run in runs.values())

@@ -17,7 +17,7 @@ class StudyStyles:
         algorithms = {folder: own.collectives[0]["algorithm"] for folder, own in results.items() if own.collectives}
         self._names = last
         if len(set(controllers.values())) > 1:
-            labels = class_names(controllers.values())
+            labels = class_names(controllers.values()) | {"none": "no congestion control"}
             self._names = {folder: labels.get(name, name) for folder, name in controllers.items()}
             self._styles = {folder: style_of(name) for folder, name in controllers.items()}
             for row in _baselines(study, rows, controllers):

@@ -52,7 +52,7 @@ def _means(table: Table) -> Table:
 
 def class_names(values: Iterable[object]) -> dict[str, str]:
     """Returns `Name` for each `file.py:Name`. Classes of one name get as much of their paths as tells them apart."""
-    labels = {}
+    labels: dict[str, str] = {}
     paths = dict.fromkeys(value for value in values if isinstance(value, str) and short_name(value) != value)
     for name, own in grouped(paths, short_name).items():
         files = [path.removesuffix(f":{name}") for path in own]
@@ -76,6 +76,16 @@ def naming_columns(study: StudyResult, with_seed: bool = False) -> list[Column]:
     if with_seed and (not columns or len({row["seed"] for row in study.runs}) > 1):
         columns.append(Column("seed", "seed", decimals=0))
     return columns
+
+
+def factor_columns(study: StudyResult) -> list[Column]:
+    """Returns the naming columns, with the case as two if the cases are each pair of two lists, as in "incast, UET"."""
+    columns, parts = naming_columns(study), {row["case"]: row["case"].split(", ") for row in study.runs}
+    if any(len(own) != 2 for own in parts.values()):
+        return columns
+    halves = [Column("case", "case", labels={case: own[side] for case, own in parts.items()}) for side in (0, 1)]
+    firsts, seconds = (len(set(half.labels.values())) for half in halves)
+    return columns[:-1] + halves if firsts * seconds == len(parts) and min(firsts, seconds) > 1 else columns
 
 
 def results_by_folder(study: StudyResult) -> dict[str, Result]:

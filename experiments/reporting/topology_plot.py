@@ -1,5 +1,6 @@
 """Draws a fabric, plain or with its pause trees."""
 
+from math import hypot
 from pathlib import Path
 
 from matplotlib.collections import LineCollection
@@ -50,9 +51,11 @@ def pause_tree_chart(result: Result, trees: list[PauseTree] | None, run: str = "
     roots = [tree.root for tree in trees]
     chart = _draw("How pauses spread", positions, links, coloured=False, name=run)
     for link, shade, width in arrows + [(root, "black", 3) for root in roots[:_MAX_ARROWS]]:
-        gap = 1.1 * chart.style.font_size
-        arrow = {"arrowstyle": "-|>", "color": shade, "lw": width * chart.style.scale, "shrinkA": gap, "shrinkB": gap}
-        chart.axes.annotate("", positions.xy[link.peer], positions.xy[link.node], arrowprops=arrow, zorder=2)
+        (x, y), (to_x, to_y) = positions.xy[link.node], positions.xy[link.peer]
+        level = abs(to_x - x) / (hypot(to_x - x, to_y - y) or 1)  # such an arrow meets a name at its far end
+        gaps = [(0.6 + 0.28 * level * min(12, len(name))) * chart.style.font_size for name in (link.node, link.peer)]
+        arrow = {"arrowstyle": "-|>", "color": shade, "lw": width * chart.style.scale}
+        chart.axes.annotate("", (to_x, to_y), (x, y), arrowprops=arrow | {"shrinkA": gaps[0], "shrinkB": gaps[1]})
     keys = {"where the pauses began": "black", f"paused, the widest for {longest / 1000:,.0f} µs": colour(4)}
     legend(chart.axes, {label: LineStyle(shade, width=3) for label, shade in keys.items()})
     chart.data = [
@@ -69,8 +72,11 @@ def pause_tree_chart(result: Result, trees: list[PauseTree] | None, run: str = "
 
 def _draw(title: str, positions: Positions, links: list[tuple[str, str]], coloured: bool, name: str = "") -> Chart:
     style = current_style()
-    height = min(5.5, max(1.6, 6 * positions.aspect)) if positions.is_mesh else 0.95 * len(positions.tiers)
-    chart = Chart(title, "", "", height * (0.8 if positions.is_mesh and style.scale < 1 else 1), [name])
+    is_named_mesh = positions.is_mesh and len(positions.xy) <= _MAX_LABELS_IN_MESH * style.scale**2
+    height = 0.9 * len(positions.tiers)
+    if positions.is_mesh:
+        height = max(1.4, min(6 * positions.aspect, 5.5, 2.4 + 0.08 * len(positions.xy)))
+    chart = Chart(title, "", "", height, [name])
     axes, width = chart.axes, style.width
     margin = max(0, (width * positions.aspect / chart.heights[0] - 1) / 2) if positions.is_mesh else 0
     axes.set(xlim=(-margin, 1 + margin), ylim=(0, 1))
@@ -82,13 +88,13 @@ def _draw(title: str, positions: Positions, links: list[tuple[str, str]], colour
         # A box is about as wide as its text and one more character, and a character 0.64 of the font's size.
         size = min(0.9 * style.font_size, 72 * width / len(names) / (0.64 * (max(map(len, labels)) + 1.5)))
         if positions.is_mesh:
-            size = 0.9 * style.font_size if len(positions.xy) <= _MAX_LABELS_IN_MESH * style.scale**2 else 0
+            size = 0.9 * style.font_size if is_named_mesh else 0
         if size < _SMALLEST_FONT:
             xs, ys = zip(*(positions.xy[name] for name in names), strict=True)
             axes.scatter(xs, ys, s=10 * style.scale, color=shade, zorder=3)
             continue
         box = {"boxstyle": "round", "facecolor": shade, "edgecolor": "none"}
         for name, label in zip(names, labels, strict=True):
-            axes.text(*positions.xy[name], label, ha="center", va="center", color="white", fontsize=size, bbox=box)
+            axes.text(*positions.xy[name], label, ha="center", va="center", color="white", fontsize=size, bbox=box, zorder=4)
     axes.set_axis_off()
     return chart

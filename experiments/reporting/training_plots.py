@@ -1,4 +1,4 @@
-"""Plots of training jobs: a run's timeline, and a study's step times and scaling."""
+"""Plots that compare training jobs: their step times, and how they scale."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -19,87 +19,13 @@ from experiments.reporting.study_styles import StudyStyles
 from experiments.reporting.study_tables import complete_runs, naming_columns, rows_by_job, traffic_column
 from experiments.reporting.style import legend, line_of, name_rows, needs_log, row_chart
 from experiments.reporting.tables import Column
+from experiments.reporting.timeline_plot import PARTS
 from experiments.reporting.wording import named_traffic, rounded
 from experiments.results.figures import group_by
 from experiments.results.files import Row, file_name
 from experiments.results.intervals import half_width
 from experiments.results.reading import Result, StudyResult
 from experiments.support.measurements import STEP_PARTS
-
-# Hatching tells the parts apart in greyscale.
-_PARTS = {
-    "compute": LineStyle(colour(0), hatch=""),
-    "forward": LineStyle(colour(0), hatch=""),
-    "backward": LineStyle(colour(5), hatch=""),
-    "recompute": LineStyle(colour(5), hatch="...."),
-    "bubble": LineStyle("#dddddd", hatch=""),
-    "tensor": LineStyle(colour(1), hatch="////"),
-    "context": LineStyle(colour(6), hatch="||||"),
-    "expert": LineStyle(colour(3), hatch="xxxx"),
-    "pipeline": LineStyle(colour(4), hatch="----"),
-    "data": LineStyle(colour(2), hatch="\\" * 4),
-    "loading": LineStyle(colour(7), hatch="...."),
-    "checkpoint": LineStyle(colour(6), hatch=""),
-}
-_OTHER = LineStyle("#882255", hatch="++")
-_MAX_ROWS = 24
-
-
-def timeline_plots(result: Result) -> Iterator[Plot]:
-    jobs = group_by(result.timeline, "traffic")
-    for number, ((job,), spans) in enumerate(jobs.items()):
-        name = "timeline" if len(jobs) == 1 else f"timeline-{number + 1}-{file_name(job)}"
-        yield Plot(name, partial(_timeline, job, {"": spans}))
-
-
-def compare_timelines(runs: Mapping[str, Result], job: str) -> Chart:
-    return _timeline(job, {name: [x for x in result.timeline if x["traffic"] == job] for name, result in runs.items()})
-
-
-def _timeline(job: str, runs: dict[str, list[Row]]) -> Chart:
-    chart = Chart("Timeline", "time (ms)", "", panels=list(runs))
-    chart.data, shown, most = [], dict[str, LineStyle](), _MAX_ROWS // len(runs)
-    left_out = False
-    for number, (axes, (run, spans)) in enumerate(zip(chart.panels, runs.items(), strict=True)):
-        every = list(group_by(spans, "host", "stage").items())
-        gpus = dict(every[:most] if len(runs) == 1 else every[:: -(-len(every) // most) or 1])
-        left_out |= len(gpus) < len(every)
-        chart.data += [({"run": run} if run else {}) | span for own in gpus.values() for span in own]
-        for place, own in enumerate(gpus.values()):
-            shown |= _spans(axes, own, place)
-        name_rows(axes, [f"{shorten(host, 12)}, stage {stage}" for host, stage in gpus] or [""])
-        chart.heights[number] = max(1, len(gpus)) * chart.style.line * (2.6 if len(gpus) * len(runs) <= 10 else 1.45)
-    start = min((span["start_ns"] for span in chart.data), default=0) / 1e6
-    end = max((span["end_ns"] for span in chart.data), default=0) / 1e6
-    for axes in chart.panels:
-        axes.set_xlim(start, end + 0.01 * (end - start or 1))
-    legend(chart.axes, shown)
-    chart.caption = (
-        f'What {"some" if left_out else "the recorded"} GPUs of "{job}" do over time. A thick bar is a GPU\'s compute '
-        "or what it waits for, and the thin bar below it has the transfers that go on meanwhile."
-    )
-    return chart
-
-
-def _spans(axes: Axes, spans: list[Row], place: int) -> dict[str, LineStyle]:
-    """Draws one GPU's row, and returns the styles that it used."""
-    bars: dict[tuple[str, str], list[tuple[float, float]]] = {}
-    for span in spans:
-        kind = span["name"].split()[0] if span["kind"] == "compute" else span["kind"]
-        bar = (span["start_ns"] / 1e6, (span["end_ns"] - span["start_ns"]) / 1e6)
-        bars.setdefault((span["track"], kind), []).append(bar)
-    for (track, kind), ranges in bars.items():
-        band_at = (place - 0.4, 0.6) if track == "gpu" else (place + 0.24, 0.14)
-        # Snapped to pixels, many short spans would show as stripes that are not there.
-        axes.add_artist(PathPatch(_rectangles(ranges, *band_at), snap=False, **_PARTS.get(kind, _OTHER).area))
-    return {kind: _PARTS.get(kind, _OTHER) for _, kind in bars}
-
-
-def _rectangles(ranges: list[tuple[float, float]], bottom: float, height: float) -> Outline:
-    """Returns bars as one outline, since Matplotlib draws a hatching anew for each."""
-    top = bottom + height
-    corners = [[(x, bottom), (x + width, bottom), (x + width, top), (x, top)] for x, width in ranges]
-    return Outline.make_compound_path_from_polys(np.array(corners))
 
 
 def training_study_plots(study: StudyResult, styles: StudyStyles) -> Iterator[Plot]:
@@ -140,10 +66,10 @@ def _step_times(all_rows: list[Row], columns: list[Column], traffic: str) -> Cha
     axis = "share of the step (%)" if in_shares else f"time{' at full scale' * is_scaled} ({unit})"
     chart, places = row_chart("Step time", axis, row_names(runs, columns))
     factors = [100 / total if in_shares else factor for total in totals]
-    keys, ends = {part: _PARTS[part] for part in parts}, [0.0] * len(data)
+    keys, ends = {part: PARTS[part] for part in parts}, [0.0] * len(data)
     for part in parts:
         lengths = [row[f"{part} (s)"] * own for row, own in zip(data, factors, strict=True)]
-        chart.axes.barh(places, lengths, 0.74, ends, **_PARTS[part].area)
+        chart.axes.barh(places, lengths, 0.74, ends, **PARTS[part].area)
         ends = [end + length for end, length in zip(ends, lengths, strict=True)]
     for row, place, total, own in zip(data, places, totals, factors, strict=True):
         if spread := row["ci95 of the sum (s)"] or 0:

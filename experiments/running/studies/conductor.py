@@ -32,7 +32,7 @@ def conduct(scenario: Scenario, claim: folders.Claim, options: Options, pool: Po
                 folders.save_scenario(place, plan.document(), copies)
                 title = ", ".join([scenario.name, *combination.words()])
                 originals = {copy: str(path) for path, copy in plan.files.copies.items()}
-                yield Task(number, place, title, options, plan.warnings, originals, launcher())
+                yield Task(number, place, title, options, plan.warnings, originals, launcher(), len(runs))
 
     with closing(pool(tasks(), supervisor)) as outcomes:
         for outcome in outcomes:

@@ -25,6 +25,7 @@ class Task:
     warnings: list[str]
     originals: dict[str, str]  # the user's own file for each copy, so that errors can name it
     launcher: Launcher  # the study's, since a worker may have Fabriclab in another place
+    study_size: int
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def perform(task: Task, watcher: Watcher, on_mininet: OnMininet | None = None) -
             plan = make_plan(document, task.folder)
         plan = replace(plan, warnings=task.warnings, originals=task.originals)
         execute(plan, task.folder, task.options, watcher, on_mininet)
-        write_report(Result(task.folder), task.title, task.options.plots, within_study=True, launcher=task.launcher)
+        write_report(Result(task.folder), task.title, task.options.plots, task.study_size, task.launcher)
     except WriteError:
         raise
     except MemoryError:
