@@ -60,6 +60,7 @@ TOPOLOGIES = Registry(
         "fat-tree": f"{_TOPOLOGIES}.built_in:FatTree",
         "dragonfly": f"{_TOPOLOGIES}.built_in:Dragonfly",
         "links": f"{_TOPOLOGIES}.links:Links",
+        "graph": f"{_TOPOLOGIES}.graph:GraphTopology",
         "mininet": f"{_TOPOLOGIES}.mininet:MininetTopo",
     },
 )

@@ -14,6 +14,7 @@ from experiments.scenario.kinds import CONTROLLERS
 from experiments.scenario.letter_case import dotted_key, in_lower_case
 from experiments.scenario.overrides import apply, flatten
 from experiments.scenario.plan import NO_TRAFFIC, Plan, make_plan
+from experiments.scenario.python_values import plain
 from experiments.scenario.registry import Choice
 from experiments.scenario.schema import Config
 from experiments.scenario.study import MAX_RUNS, Combination, Study
@@ -36,33 +37,46 @@ class Scenario:
 
 
 def load(
-    source: str | os.PathLike[str],
+    source: str | os.PathLike[str] | Mapping[str, Any],
     overrides: Mapping[str, Any] | None = None,
     *,
     vary: Mapping[str, Sequence[Any]] | None = None,
     seeds: int | None = None,
 ) -> Scenario:
-    """Loads a TOML file or a built-in name. `overrides`, `vary` and `seeds` are `--set`, `--vary` and `--seeds`."""
+    """Loads a TOML file, a built-in name, or a dict whose `topology` may be a Mininet Topo or a networkx graph.
+
+    `overrides`, `vary` and `seeds` are `--set`, `--vary` and `--seeds`.
+    """
+    if not isinstance(source, str | os.PathLike | Mapping):
+        raise InputError(
+            f'load takes a file, a built-in name or a dict such as {{"topology": ...}}, not {source!r:.60}'
+        )
+    overrides = {key: plain(value, key) for key, value in flatten(overrides or {}).items()}
+    vary = {key: plain(values, f"vary.{key}") for key, values in (vary or {}).items()}
     return load_edited(source, lambda document: document, overrides, vary, seeds)
 
 
 def load_edited(
-    source: str | os.PathLike[str],
+    source: str | os.PathLike[str] | Mapping[str, Any],
     edit: Callable[[dict[str, Any]], dict[str, Any]],
     overrides: Mapping[str, Any] | None,
     vary: Mapping[str, Sequence[Any]] | None = None,
     seeds: int | None = None,
 ) -> Scenario:
-    path, document = read_document(os.fspath(source))
+    if isinstance(source, Mapping):
+        # It stands for a file in the current folder, and the files that it names are found there.
+        place, path, document = "", Path.cwd() / "scenario.toml", in_lower_case(plain(source))
+    else:
+        place, (path, document) = f"{os.fspath(source)}: ", read_document(os.fspath(source))
     try:
         varied = {dotted_key(key): values for key, values in (vary or {}).items()}
         scenario, messages = _load(path, edit(document), flatten(overrides or {}), varied, seeds)
     except InputError as error:
-        raise InputError(f"{os.fspath(source)}: {error}") from None
+        raise InputError(f"{place}{error}") from None
     for message in dict.fromkeys(messages):
-        warnings.warn(f"{os.fspath(source)}: {message}", FabriclabWarning, stacklevel=3)
+        warnings.warn(f"{place}{message}", FabriclabWarning, stacklevel=3)
     if not all(plan.has_traffic for _, plan in scenario.runs):
-        warnings.warn(f"{os.fspath(source)}: {NO_TRAFFIC}", NoTrafficWarning, stacklevel=3)
+        warnings.warn(f"{place}{NO_TRAFFIC}", NoTrafficWarning, stacklevel=3)
     return scenario
 
 
@@ -184,13 +198,13 @@ def _name_traffic(document: dict[str, Any]) -> None:
     entries = document.get("traffic")
     tables = [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
     taken = {str(entry["name"]) for entry in tables if "name" in entry}
+    numbers: dict[str, int] = {}  # the last one of each kind
     for entry in tables:
         if "name" not in entry:
             kind = name = str(entry.get("kind", "unnamed"))
-            number = 1
             while name in taken:
-                number += 1
-                name = f"{kind}-{number}"
+                numbers[kind] = numbers.get(kind, 1) + 1
+                name = f"{kind}-{numbers[kind]}"
             entry["name"] = name
             taken.add(name)
 

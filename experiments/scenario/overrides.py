@@ -44,6 +44,10 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def apply(document: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     document = deepcopy(document)
+    old, kind = document.get("topology"), overrides.get("topology.kind")
+    if isinstance(old, dict) and kind is not None and "graph" in (old.get("kind"), kind):
+        # A graph takes the place of the whole fabric, and another kind takes the place of the whole graph.
+        document["topology"] = {key: old[key] for key in ("rate", "delay") if key in old}
     for key, value in overrides.items():
         check_depth(key[:80], value, key.count("."))
         table, rest = _starting_table(document, key)

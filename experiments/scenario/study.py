@@ -1,6 +1,7 @@
 """`[[case]]`, `[vary]` and `seeds`: the combinations that make a scenario a study."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -44,9 +45,8 @@ class Study(Table):
     @field_validator("case")
     @classmethod
     def _distinct_names(cls, cases: list[Case]) -> list[Case]:
-        names = [case.name for case in cases]
-        for name in names:
-            if names.count(name) > 1:
+        for name, count in Counter(case.name for case in cases).items():
+            if count > 1:
                 raise ValueError(f'two cases are named "{name}"; give each its own name')
         return cases
 

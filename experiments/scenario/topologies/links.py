@@ -1,7 +1,7 @@
 """A fabric that is given as a list of links."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
@@ -45,9 +45,11 @@ class Links(Topology):
         return self, link_list(self, read_rows("topology.links", self.links, LINK_COLUMNS, 2, files), self.hosts)
 
 
-def link_list(topology: Topology, records: list[Record], named_hosts: Sequence[str]) -> LinkList:
+def link_list(
+    topology: Topology, records: list[Record], named_hosts: Sequence[str], nodes: Iterable[str] = ()
+) -> LinkList:
     """Checks rows of links. The topology's rate and delay apply where a row has none."""
-    spellings = {name.lower(): name for name in named_hosts}
+    spellings = {name.lower(): name for name in (*nodes, *named_hosts)}
 
     def spell(name: str) -> str:
         """Returns a name as `hosts` spells it, or else as it was first spelled."""

@@ -24,19 +24,30 @@ class MininetTopo(Topology):
         if (reference := split_reference(self.topo)) is None:
             raise InputError(f'topology.topo: write "FILE.py:NAME", as in "my_topo.py:MyTopo", not {self.topo!r}')
         topo = _build(files.find("topology.topo", reference[0]), reference[1])
-        return self, link_list(self, inline_records("topology.links", _rows(topo), LINK_COLUMNS), topo.hosts())
+        return self, link_list(
+            self, inline_records("topology.links", _rows(topo, "topology.topo"), LINK_COLUMNS), topo.hosts()
+        )
 
 
-def _rows(topo: Any) -> list[list[object]]:
+def table_of_topo(topo: Any) -> dict[str, Any]:
+    """Returns the `[topology]` table of a Topo that a script has built. It gives the same fabric as one in a file."""
+    rows, hosts = _rows(topo, "topology"), dict.fromkeys(topo.hosts())
+    names = dict.fromkeys([*hosts, *(name for row in rows for name in row[:2])])
+    nodes = [{"name": name, "role": "host" if name in hosts else "switch"} for name in names]
+    return {"kind": "graph", "nodes": nodes, "edges": rows}
+
+
+def _rows(topo: Any, key: str) -> list[list[object]]:
     links = [options for _, _, options in topo.links(sort=True, withInfo=True)]
-    if lonely := [name for name in topo.nodes() if all(name not in (link["node1"], link["node2"]) for link in links)]:
-        raise InputError(f"topology.topo: {lonely[0]} is on no link")
+    linked = {link[end] for link in links for end in ("node1", "node2")}
+    if lonely := [name for name in topo.nodes() if name not in linked]:
+        raise InputError(f"{key}: {lonely[0]} is on no link")
     if not topo.hosts():
-        raise InputError("topology.topo: the Topo has no hosts")
-    ignored = {key for link in links for key in link.keys() - _MODELLED_OPTIONS}
-    ignored |= {key for host in topo.hosts() for key in topo.nodeInfo(host)}
+        raise InputError(f"{key}: the Topo has no hosts")
+    ignored = {option for link in links for option in link.keys() - _MODELLED_OPTIONS}
+    ignored |= {option for host in topo.hosts() for option in topo.nodeInfo(host)}
     if ignored:
-        message = f"topology.topo: the options {', '.join(sorted(ignored))} have no effect here; bw and delay do"
+        message = f"{key}: the options {', '.join(sorted(ignored))} have no effect here; bw and delay do"
         warnings.warn(message, FabriclabWarning, stacklevel=2)
     return [[link["node1"], link["node2"], _rate(link), _delay(link)] for link in links]
 

@@ -301,7 +301,7 @@ def test_a_plain_graph_gives_its_links_rates_and_delays(simulate):
     [
         ("return 1 / 0", "", {}, "mine.py, line 3: ZeroDivisionError"),
         ("return [1]", "", {}, "mine.py, line 2: mine must return an undirected networkx graph"),
-        ("return nx.path_graph(3)", "", {}, "line 2: mine returned no host"),
+        ("return nx.path_graph(3)", "", {}, "line 2: mine returned a graph with no host"),
         ("return nx.Graph([('h0', 's 0')])", "", {}, "line 2: .* is no node name"),
         ("return nx.Graph([('h0', 's0', {'rate': 100})])", "", {}, "the link from h0 to s0: rate: .* too small"),
         ("return nx.Graph({'h0': ['s0'], 'h1': []})", "", {}, "h1 is on no link"),
