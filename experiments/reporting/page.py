@@ -11,10 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from experiments.reporting.explorer.section import finding_attributes
 from experiments.reporting.repeats import Finding
 from experiments.reporting.tables import Table
+from experiments.reporting.template_cache import TemplateCache
 from experiments.results.reading import Result
 
 _TEMPLATES = Environment(
     loader=PackageLoader("experiments.reporting"),
+    bytecode_cache=TemplateCache(__file__),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
