@@ -87,7 +87,9 @@ def compare_queues(runs: Mapping[str, Result], styles: Mapping[str, LineStyle]) 
     caption = f"The queue at each run's fullest switch port, under {named_traffic(runs.values())}."
     if calm:
         names = first_few((f'"{name}"' for name in calm), 3)
-        caption += f" No queue reached {_FEW_PACKETS // 1000} kB in {names}, which {'have' if calm[1:] else 'has'} no panel."
+        caption += (
+            f" No queue reached {_FEW_PACKETS // 1000} kB in {names}, which {'have' if calm[1:] else 'has'} no panel."
+        )
     return _draw(panels, solid, max(result.summary["end_ns"] for result in runs.values()), caption)
 
 

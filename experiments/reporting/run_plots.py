@@ -13,8 +13,8 @@ from experiments.reporting.measures import main_measure
 from experiments.reporting.priority_plots import priority_plots
 from experiments.reporting.queue_plots import draw_pauses, draw_queues
 from experiments.reporting.sender_plots import controller_plots, draw_rates
-from experiments.reporting.topology_plot import pause_tree_chart
 from experiments.reporting.timeline_plot import timeline_plots
+from experiments.reporting.topology_plot import pause_tree_chart
 from experiments.results.figures import group_by
 from experiments.results.reading import Result
 

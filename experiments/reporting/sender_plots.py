@@ -113,7 +113,10 @@ def _draw(
 ) -> Chart:
     by_entry = grouped(dict.fromkeys(key for own in series.values() for key in own), lambda key: key[0])
     entries, pairs = list(by_entry), [key for own in by_entry.values() for key in own]
-    subject, traffic = title if title.startswith("The ") else f"The {title.lower()}", named_traffic(runs.values(), entries)
+    subject, traffic = (
+        title if title.startswith("The ") else f"The {title.lower()}",
+        named_traffic(runs.values(), entries),
+    )
     if _are_few(series):
         labels = {key: f"{key[1]}, {key[0]}" if len(entries) > 1 else key[1] for key in pairs}
         styles = {label: nth_style(number) for number, label in enumerate(labels.values())}

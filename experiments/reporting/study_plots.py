@@ -28,8 +28,8 @@ from experiments.reporting.study_tables import (
     run_rows,
     traffic_column,
 )
-from experiments.reporting.topology_plot import pause_tree_chart
 from experiments.reporting.timeline_plot import compare_timelines
+from experiments.reporting.topology_plot import pause_tree_chart
 from experiments.reporting.training_plots import training_study_plots
 from experiments.reporting.wording import background, named_traffic
 from experiments.results.files import Row
@@ -125,7 +125,9 @@ def _over_time(study: StudyResult, chosen: KeyRuns, styles: StudyStyles, measure
     """Yields the plots with a panel for each key run, beginning with the sending rates."""
     runs, is_training = chosen.runs, measure is not None and measure.kind == "steps"
     # Senders that nothing slows all send at their line rate.
-    vary = any(run.scenario["cc"]["name"] != "none" or run.summary["counters"]["pfc_pauses"] != 0 for run in runs.values())
+    vary = any(
+        run.scenario["cc"]["name"] != "none" or run.summary["counters"]["pfc_pauses"] != 0 for run in runs.values()
+    )
     yield Plot("sending-rate", partial(draw_rates, runs), vary and not is_training)
     if measure and is_training and (jobs := {name: run for name, run in runs.items() if measure.rows(run)}):
         yield Plot("timeline", partial(compare_timelines, jobs, measure.traffic))

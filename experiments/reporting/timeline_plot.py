@@ -88,7 +88,7 @@ def _draw(job: str, runs: dict[str, list[Row]]) -> Chart:
         "bar below it has the transfers that go on meanwhile."
     )
     if has_short_waits:
-        chart.caption += " Waits that are too short to draw take their share of the height of the pass that they are in."
+        chart.caption += " Waits that are too short to draw take their share of a bar's height."
     return chart
 
 

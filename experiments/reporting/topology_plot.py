@@ -95,6 +95,8 @@ def _draw(title: str, positions: Positions, links: list[tuple[str, str]], colour
             continue
         box = {"boxstyle": "round", "facecolor": shade, "edgecolor": "none"}
         for name, label in zip(names, labels, strict=True):
-            axes.text(*positions.xy[name], label, ha="center", va="center", color="white", fontsize=size, bbox=box, zorder=4)
+            axes.text(
+                *positions.xy[name], label, ha="center", va="center", color="white", fontsize=size, bbox=box, zorder=4
+            )
     axes.set_axis_off()
     return chart

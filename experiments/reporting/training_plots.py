@@ -1,30 +1,25 @@
 """Plots that compare training jobs: their step times, and how they scale."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from statistics import fmean
 
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.patches import PathPatch
-from matplotlib.path import Path as Outline
 from matplotlib.ticker import NullLocator
 
 from experiments.reporting.bar_plots import INTERVAL, INTERVAL_NAME, row_names
 from experiments.reporting.chart import Chart, Plot
-from experiments.reporting.escaping import shorten
 from experiments.reporting.flow_plots import mean_curve
-from experiments.reporting.line_styles import LineStyle, colour, distinguish, nth_style
+from experiments.reporting.line_styles import distinguish, nth_style
 from experiments.reporting.study_styles import StudyStyles
 from experiments.reporting.study_tables import complete_runs, naming_columns, rows_by_job, traffic_column
-from experiments.reporting.style import legend, line_of, name_rows, needs_log, row_chart
+from experiments.reporting.style import legend, line_of, needs_log, row_chart
 from experiments.reporting.tables import Column
 from experiments.reporting.timeline_plot import PARTS
 from experiments.reporting.wording import named_traffic, rounded
 from experiments.results.figures import group_by
-from experiments.results.files import Row, file_name
+from experiments.results.files import Row
 from experiments.results.intervals import half_width
-from experiments.results.reading import Result, StudyResult
+from experiments.results.reading import StudyResult
 from experiments.support.measurements import STEP_PARTS
 
 

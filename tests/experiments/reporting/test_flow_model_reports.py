@@ -9,9 +9,9 @@ from experiments import InputError, load, open_live, run
 from experiments.reporting import findings, link_map, load_plots, page
 from experiments.reporting.assumptions import assumptions
 from experiments.reporting.combined import write_combined
-from experiments.reporting.study_plots import draw_study
 from experiments.reporting.study_tables import tables_of
 from experiments.results.files import read_csv
+from plotting import drawn
 from support import EXAMPLES, allreduce, cli, flow, incast, loads, star, write_scenario
 
 INCAST = star(4, incast("h3", "400kB"), fidelity="flow")
@@ -29,7 +29,7 @@ def plots(result):
 
 def test_a_run_leaves_out_what_only_packets_have(simulate):
     result = simulate(INCAST, plots=True)
-    assert plots(result) == {"fct-cdf", "link-load", "sending-rate"}
+    assert plots(result) == {"link-load", "sending-rate"}
     assert PACKET_COLUMNS.isdisjoint(headings(result))
     html = (result.folder / "report.html").read_text()
     assert IDEAL in html
@@ -113,8 +113,8 @@ def test_a_large_fabrics_report_stays_small(simulate, monkeypatch):
 @pytest.mark.slow
 def test_fabric_choice_puts_step_time_beside_switch_ports():
     study = run(load("fabric-choice"), plots=False)
-    draw_study(study, Path("plots"))
-    rows = {row["run"]: row for row in read_csv(Path("plots/step-time.csv"), ["run", "rates"])}
+    drawn(study, "step-time")
+    rows = {row["run"]: row for row in read_csv(Path("step-time.csv"), ["run", "rates"])}
     step = {
         name: sum(value for key, value in row.items() if re.fullmatch(r"\w+ \(s\)", key)) for name, row in rows.items()
     }

@@ -11,15 +11,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from experiments.reporting.line_styles import NEUTRAL, nth_style, style_of
-from experiments.reporting.plot_files import png_only
-from experiments.reporting.queue_plots import draw_queues
-from experiments.reporting.sender_plots import draw_senders
-from experiments.reporting.study_plots import draw_study
 from experiments.reporting.study_styles import StudyStyles
 from experiments.reporting.style import curve, legend, plot
 from experiments.reporting.table_files import as_latex, as_markdown
 from experiments.reporting.tables import Column, Table
 from experiments.scenario.kinds import ALGORITHMS
+from plotting import drawn
 from protocols.cc import BUILT_IN
 from support import allreduce, flow, incast, loss, star
 
@@ -46,13 +43,10 @@ def test_a_plot_comes_in_three_formats_with_its_data_and_names_stay_text():
         axes.scatter([3], [7], label="trial")
         legend(axes, {name: nth_style(number) for number, name in enumerate(NAMES)})
     assert (Path("p.1.png").read_bytes()[1:4], Path("p.1.pdf").read_bytes()[:4]) == (b"PNG", b"%PDF")
-    assert {*NAMES, "$title "} <= set(labels_of("p.1.svg"))
+    assert {*NAMES, "$title"} <= set(labels_of("p.1.svg"))
     rows = rows_of("p.1.csv")
     assert rows[:2] == [["series", "time (µs)", "rate"], [NAMES[0], "1.0", "-0.5"]]
     assert rows[-2:] == [["'=1+1", "2.0", "4.0"], ["trial", "3.0", "7.0"]]
-    with png_only(), plot(Path("q.png"), "", "", ""):
-        pass
-    assert list(Path().glob("q.*")) == [Path("q.png")]
 
 
 def test_markdown_renders_names_as_they_are():
@@ -94,9 +88,9 @@ def test_a_controller_keeps_its_style_however_it_is_chosen(simulate):
 def test_seeds_give_intervals(simulate):
     document = star(2, allreduce("ring", "200kB"), fault=[loss("h0", "s0", 0.05)], nic={"timeout": "50us"}, seeds=3)
     study = simulate(document)
-    draw_study(study, Path("plots"))
+    drawn(study, "allreduce-latency")
     times = [row["collective_ns"] / 1000 for row in study.runs]
-    header, row = rows_of("plots/allreduce-latency.csv")
+    header, row = rows_of("allreduce-latency.csv")
     assert header[1:4] == ["seeds", "median time (µs)", "ci95"]
     assert stdev(times) > 1
     # Student's t for two degrees of freedom, from a table.
@@ -105,11 +99,9 @@ def test_seeds_give_intervals(simulate):
 
 def test_queues_have_their_thresholds_and_many_senders_become_a_band(simulate):
     result = simulate(star(61, incast("h0", "20kB")), {"ecn.kmin": "30kB", "ecn.kmax": "20MB", "pfc.xoff": "70kB"})
-    draw_queues(result, Path("queue.png"))
-    labels = labels_of("queue.svg")
-    assert {"Kmin 30 kB", "XOFF, per ingress 70 kB", "Kmax 20,000 kB", "is above the plot"} <= set(labels)
+    drawn(result, "queue-depth")
+    assert {"Kmin 30 kB", "XOFF 70 kB", "Kmax 20,000 kB ↑"} <= set(labels_of("queue-depth.svg"))
     sampled = [row["queue_bytes"] / 1000 for row in result.port_series if row["peer"] == "h0"]
-    assert [float(row[2]) for row in rows_of("queue.csv") if row[0] == "s0 → h0"] == [0, *sampled]
-    draw_senders(result, Path())
+    assert [float(row[2]) for row in rows_of("queue-depth.csv") if row[0] == "s0 → h0"] == [0, *sampled]
+    assert "the first 48 queue pairs" in drawn(result, "sending-rate").caption
     assert {row[0] for row in rows_of("sending-rate.csv")[1:]} == {"incast", "incast, lowest", "incast, highest"}
-    assert any("the first 48 queue pairs" in label for label in labels_of("sending-rate.svg"))

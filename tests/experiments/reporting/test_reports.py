@@ -68,7 +68,8 @@ def test_the_page_is_whole_without_a_network_and_names_are_text(page):
     assert texts(page, "h1") == ["pfc <i>, a b"]
     assert any(cell.startswith("An incast of") and f'"{NAME}"' in cell for cell in texts(page, "td"))
     assert not texts(page, "b, h1 i, td i")
-    assert {"Findings", "Settings that differ", "To reproduce this"} <= set(texts(page, "h2"))
+    assert {"Findings", "To reproduce this"} <= set(texts(page, "h2"))
+    assert "Settings that differ" in texts(page, "details:not([open]) > summary")
 
 
 def test_the_slider_changes_the_picture(page, compared):
@@ -94,7 +95,7 @@ def test_the_slider_changes_the_picture(page, compared):
 def test_it_prints_without_its_controls(page):
     Path("page.pdf").write_bytes(base64.b64decode(page.print_page()))
     text = subprocess.run(["pdftotext", "page.pdf", "-"], capture_output=True, text=True, check=True).stdout
-    assert all(words in text for words in ("Over the whole run", "completion time (µs)", "fabriclab run", "drops"))
+    assert all(words in text for words in ("Over the whole run", "rate on the wire (Gb/s)", "fabriclab run", "drops"))
     assert "Play" not in text
 
 
@@ -142,7 +143,7 @@ def test_a_studys_report_has_each_runs_cause_without_a_second_diagnosis(simulate
     study = simulate(PAUSING | {"vary": {"topology.hosts": [4, 5]}})
     monkeypatch.setattr(findings, "diagnose", None)
     write_report(study, "again", plots=False)
-    assert (study.folder / "report.html").read_text().count("overloaded the port from s0 to h3") == 2
+    assert (study.folder / "tables/findings.md").read_text().count("overloaded the port from s0 to h3") == 2
 
 
 def test_link_series_add_up_to_the_counters(simulate):

@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 
 from experiments import load, run
-from experiments.reporting.sharing_plot import draw_steps_against_reads
 from experiments.results.files import read_csv
+from plotting import drawn
 
 
 def plotted(overrides):
     study = run(load("shared-fabric", overrides), plots=False)
-    draw_steps_against_reads(study, Path("plot.png"))
-    rows = read_csv(Path("plot.csv"), ["run"])
+    drawn(study, "step-time-against-reads")
+    rows = read_csv(Path("step-time-against-reads.csv"), ["run"])
     return study, {row["run"]: tuple(row.values())[2:] for row in rows}
 
 

@@ -15,7 +15,7 @@ SMALL = star(3, incast("h2", "300kB"), allreduce("ring", "12kB"))
 
 def test_the_folder_and_its_columns(simulate):
     result = simulate(SMALL, plots=True, out="deep/out")
-    plots = ("allreduce-latency", "controller-alpha", "fct-cdf", "link-load", "pauses", "queue-depth", "sending-rate")
+    plots = ("allreduce-latency", "controller-alpha", "link-load", "queue-depth", "sending-rate")
     tables = (
         "all-reduce", "flows", "fabric", "collectives-per-iteration-where-the-time-went",
         "slowest-flows-where-the-time-went",

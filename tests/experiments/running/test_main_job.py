@@ -46,10 +46,10 @@ def test_the_output_names_files_that_exist(on_sim):
     assert all(path.exists() for path in paths)
 
 
-def test_the_comparison_comes_in_every_format_and_its_runs_as_png(on_sim):
+def test_the_comparison_comes_in_every_format_and_its_many_runs_draw_no_plots_of_their_own(on_sim):
     study = on_sim[1]
     assert {path.suffix for path in study.folder.glob("plots/allreduce-latency.*")} == {".png", ".svg", ".pdf", ".csv"}
-    assert {path.suffix for path in study.folder.glob("run-*/plots/*")} == {".png"}
+    assert {x.stem for x in study.folder.rglob("*.png")} == {"allreduce-latency", "sending-rate", "queue-depth"}
     plotted = read_csv(study.folder / "plots/allreduce-latency.csv", ["run"])
     assert plotted[1]["run"] == "leaf-spine, ring, PFC alone"
     assert [row["median time (µs)"] for row in plotted] == pytest.approx(
