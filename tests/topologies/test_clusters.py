@@ -11,7 +11,7 @@ from topologies.bisection import bisection_rate
 from topologies.layout import Layout
 from topologies.routing.by_destination import assign_routes
 from topologies.routing.dragonfly import paths_to
-from topologies.routing.shortest_paths import route_tables
+from topologies.routing.tables import route_tables
 
 G = 10**9
 

@@ -6,7 +6,7 @@ import pytest
 from topologies.built_in import from_links, leaf_spine, star
 from topologies.graphs import as_graph
 from topologies.layout import Layout
-from topologies.routing.shortest_paths import route_tables
+from topologies.routing.tables import route_tables
 from topologies.routing.trees import aggregation_trees
 
 
@@ -86,3 +86,14 @@ def test_links_and_sides_are_those_that_networkx_finds():
         sides = [[name for name in graph if colours[name] == colour] for colour in (1, 0)] if colours else []
         assert layout.bipartition() == sides
     assert {bool(layout.bipartition()) for layout in layouts} == {True, False}
+
+
+def test_the_tables_of_any_fabric_lead_one_hop_nearer_to_a_switch_or_its_twin():
+    for layout in map(shuffled_fabric, range(200)):
+        graph = as_graph(layout.cabling).subgraph(layout.switches)
+        s3, s5 = layout.switch_numbers["s3"], layout.switch_numbers["s5"]
+        for twins, owners in (({}, ["s3"]), ({s3: s5}, ["s3", "s5"])):
+            hops = nx.multi_source_dijkstra_path_length(graph, owners)
+            for name, table in zip(layout.switches, route_tables(layout.neighbours, twins), strict=True):
+                ends = [end for end in layout.ends[name] if end.peer in hops]
+                assert table[s3] == [end.port for end in ends if hops[end.peer] == hops[name] - 1]

@@ -10,7 +10,8 @@ from topologies.layout import Layout, LinkEnd
 from topologies.routing.by_destination import DestinationTable, assign_routes
 from topologies.routing.dragonfly import Paths, paths_to
 from topologies.routing.pins import pinned_ports
-from topologies.routing.shortest_paths import ShortestPaths, Tables, ports_toward, route_tables, spanning_tree
+from topologies.routing.shortest_paths import ShortestPaths, Tables, ports_toward, spanning_tree
+from topologies.routing.tables import route_tables
 
 Pin = tuple[str, str, Sequence[str]]  # the source, the destination, and the switches to pass
 
