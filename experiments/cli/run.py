@@ -1,6 +1,5 @@
 """`fabriclab run`."""
 
-import gc
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -79,7 +78,6 @@ def run_with_progress(
     installation.note_if_interpreted()
     warnings.simplefilter("ignore", runner.FailedRunWarning)
     jobs = jobs or runner.default_jobs(scenario)
-    gc.freeze()  # what has been imported stays, so a study's collections between runs can skip it
     try:
         with ProgressDisplay(labels) as progress:
             return runner.run(scenario, plots=not no_plots, jobs=jobs, on_progress=progress.update, **options), None

@@ -1,6 +1,7 @@
 """One run of a study, in a form that another process or machine can carry out."""
 
 import gc
+import sys
 import tomllib
 import warnings
 from collections.abc import Callable, Generator, Iterable
@@ -15,6 +16,8 @@ from experiments.running.execution import OnMininet, Options, Watcher, execute
 from experiments.scenario.plan import make_plan
 from experiments.support.errors import FabriclabWarning, InputError
 from experiments.support.installation import Launcher
+
+_BLOCKS_WORTH_COLLECTING = 1_500_000  # about 100 MB of objects
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,8 @@ Pool = Callable[[Iterable[Task], Supervisor], Outcomes]
 
 def perform(task: Task, watcher: Watcher, on_mininet: OnMininet | None = None) -> str:
     """Carries out a run, and returns why it wrote no results, or "". A WriteError stops the whole study."""
-    gc.collect()  # the network of the run before is full of cycles, and would stay in memory beside this one
+    if sys.getallocatedblocks() > _BLOCKS_WORTH_COLLECTING:
+        gc.collect()  # the networks of earlier runs are full of cycles, and would stay in memory beside this one
     try:
         with warnings.catch_warnings(action="ignore", category=FabriclabWarning):  # given when the study was loaded
             document = tomllib.loads((task.folder / "scenario.toml").read_text(encoding="utf-8"))
