@@ -42,7 +42,7 @@ def preload(scenario: Scenario, options: Options) -> None:
             if entry.enabled:
                 entry.preload()
     if options.plots:
-        import_module("experiments.reporting.run_plots")
+        import_module("experiments.reporting.plots")
 
 
 def execute(plan: Plan, folder: Path, options: Options, watcher: Watcher, on_mininet: OnMininet | None) -> None:

@@ -141,7 +141,7 @@ def test_explain_and_report_run_no_code_from_the_folder(simulate, capsys, measur
 
 
 def test_reading_results_loads_no_simulator():
-    script = "import sys, experiments.reporting.combined, experiments.reporting.study_plots; print(*sys.modules)"
+    script = "import sys, experiments.reporting.combined, experiments.reporting.plots; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     simulator = ("fabric.", "experiments.scenario", "experiments.workloads", "experiments.running")
     assert [name for name in loaded if name.startswith(simulator)] == []
