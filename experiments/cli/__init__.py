@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 import warnings
 
@@ -46,6 +47,12 @@ def _show_warning(message: Warning | str, *where: object, **more: object) -> Non
     click.echo(f"warning: {message}", err=True)
 
 
+def _exit_interrupted(detail: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # another Ctrl-C, while memory is freed, would print a traceback
+    click.echo(f"interrupted: {detail}" if detail else "interrupted", err=True)
+    sys.exit(130)
+
+
 def main() -> None:
     """Runs the command. Exits with 0 if done, 1 if the run failed, 2 for bad input or set-up, 130 if interrupted."""
     # NumPy's BLAS threads would only slow the start: nothing here multiplies matrices.
@@ -60,9 +67,8 @@ def main() -> None:
     except click.ClickException as error:
         error.show()
         sys.exit(2)
-    except (click.Abort, KeyboardInterrupt):
-        click.echo("interrupted", err=True)
-        sys.exit(130)
+    except (click.Abort, KeyboardInterrupt) as error:
+        _exit_interrupted(str(error.__cause__ or error))
     except InputError as error:
         click.echo(f"error: {error}", err=True)
         sys.exit(2)
@@ -72,3 +78,9 @@ def main() -> None:
     except MemoryError:
         click.echo("error: out of memory; use a smaller fabric, or tensors = false for a large all-reduce", err=True)
         sys.exit(1)
+    except Exception as error:
+        from experiments.support.interrupts import is_from_interrupt
+
+        if is_from_interrupt(error):
+            _exit_interrupted("")
+        raise

@@ -8,6 +8,7 @@ from experiments.reporting import diagnosis_text
 from experiments.results.files import write_result
 from experiments.results.reading import Result
 from experiments.support.errors import FabriclabWarning, InputError
+from experiments.support.interrupts import Abandoned, abandonable
 
 LEFT_OUT = "Not worked out for this report: `fabriclab explain` on the run's folder says why."
 
@@ -21,7 +22,9 @@ def diagnose_and_keep(result: Result, plots: bool) -> Diagnosis | None:
     if _is_large(result, plots):
         return None
     try:
-        diagnosis = diagnose(result)
+        diagnosis = abandonable(lambda: diagnose(result))
+    except Abandoned:
+        return None
     except InputError as error:  # that must not cost the run its report
         warnings.warn(str(error), FabriclabWarning, stacklevel=1)
         return None

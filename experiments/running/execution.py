@@ -1,9 +1,11 @@
 """Runs one plan on a back end, and writes what it measured."""
 
+import gc
 import os
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from time import perf_counter
@@ -11,12 +13,14 @@ from typing import Any
 
 from experiments.results import writing
 from experiments.results.files import give_to_sudo_caller, staging
+from experiments.results.record import RunRecord
 from experiments.running.engines import ENGINES
-from experiments.running.ideal import with_ideal_times
+from experiments.running.ideal import with_bounds, with_measured_times
 from experiments.running.packet_experiment import PacketExperiment
 from experiments.scenario.loading import Scenario
 from experiments.scenario.plan import Plan
 from experiments.scenario.registry import Registry
+from experiments.support.interrupts import Abandoned, abandonable
 from fabric.backends.base import Backend
 
 BACKENDS = Registry("back end", {"sim": Backend, "mininet": "fabric.backends.mininet:MininetBackend"})
@@ -24,7 +28,10 @@ BACKENDS = Registry("back end", {"sim": Backend, "mininet": "fabric.backends.min
 Watcher = Callable[[float], bool]  # gets the share that is done, and says whether to go on
 OnMininet = Callable[[Any], None]
 
+IDEALS_INTERRUPTED = "ideals_interrupted"  # in run.json, if Ctrl-C came between the run's end and its ideal times
+
 _SECONDS_BETWEEN_REPORTS = 0.1
+_MANY_CONNECTIONS = 10_000
 
 
 @dataclass(frozen=True)
@@ -46,19 +53,47 @@ def preload(scenario: Scenario, options: Options) -> None:
 
 
 def execute(plan: Plan, folder: Path, options: Options, watcher: Watcher, on_mininet: OnMininet | None) -> None:
-    started = next_report = perf_counter()
-    engine = ENGINES[plan.config.fidelity]
-    experiment = engine.build(plan)
+    """Raises `Abandoned`, and writes nothing, if Ctrl-C ends a long set-up."""
+    record, ideal_plans = _simulate(plan, folder, options, _Polling(watcher), on_mininet)
+    if ideal_plans:
+        _free_network(record)
+        try:
+            record = abandonable(partial(with_measured_times, record, ideal_plans, _Polling(watcher).should_go_on))
+        except Abandoned:
+            record = _without_ideals(record)
+    _free_network(record)
+    writing.write_results(folder, record)
 
-    def should_go_on() -> bool:
-        nonlocal next_report
-        if (asked := perf_counter()) < next_report:
+
+class _Polling:
+    """Asks the watcher ten times a second, with a progress that is worked out as often as that is cheap."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self.watcher = watcher
+        self._done = 0.0
+        self._next_question = self._next_progress = perf_counter()
+
+    def should_go_on(self, progress: Callable[[], float] = lambda: 1.0) -> bool:
+        if (now := perf_counter()) < self._next_question:
             return True
-        done = experiment.progress()  # takes as long as there are flows
-        next_report = asked + min(1.0, max(_SECONDS_BETWEEN_REPORTS, 200 * (perf_counter() - asked)))
-        return watcher(done)
+        if now >= self._next_progress:
+            self._done = progress()  # takes as long as there are flows
+            self._next_progress = now + min(1.0, 200 * (perf_counter() - now))
+        self._next_question = now + _SECONDS_BETWEEN_REPORTS
+        return self.watcher(self._done)
 
-    wire_frames = None
+
+def _simulate(
+    plan: Plan, folder: Path, options: Options, polling: _Polling, on_mininet: OnMininet | None
+) -> tuple[RunRecord, dict[str, Plan]]:
+    """Returns the run's record, and the plans that would measure its ideal times."""
+    started, engine = perf_counter(), ENGINES[plan.config.fidelity]
+    try:
+        experiment = abandonable(partial(engine.build, plan))
+    except Abandoned as error:
+        where = f" at {place}" if (place := plan.place_in_plugin(error)) else ""
+        raise Abandoned(f"the run was still being set up{where}, so it has no results") from None
+    should_go_on, wire_frames = partial(polling.should_go_on, experiment.progress), None
     if isinstance(experiment, PacketExperiment):
         wire_frames = _run_packets(experiment, folder, options, should_go_on, on_mininet)
     else:
@@ -70,8 +105,22 @@ def execute(plan: Plan, folder: Path, options: Options, watcher: Watcher, on_min
         "wire_frames": wire_frames,
         "wall_s": round(perf_counter() - started, 6),
     }
-    record = with_ideal_times(engine.record(experiment), experiment, should_go_on)
-    writing.write_results(folder, replace(record, facts=facts | record.facts))
+    record = engine.record(experiment)
+    record = replace(record, facts=facts | record.facts)
+    try:
+        return abandonable(partial(with_bounds, record, experiment))
+    except Abandoned:
+        return _without_ideals(record), {}
+
+
+def _without_ideals(record: RunRecord) -> RunRecord:
+    return replace(record, facts=record.facts | {IDEALS_INTERRUPTED: True})
+
+
+def _free_network(record: RunRecord) -> None:
+    """Frees a large network that has ended, before more is built. It is full of cycles, so only the collector can."""
+    if len(record.connections) > _MANY_CONNECTIONS:
+        gc.collect()
 
 
 def _run_packets(

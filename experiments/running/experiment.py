@@ -10,6 +10,7 @@ from typing import Any
 from experiments.scenario.entries import Workload
 from experiments.scenario.plan import Plan
 from experiments.support.errors import InputError
+from experiments.support.interrupts import Abandoned
 from experiments.workloads.traffic import Traffic
 from fabric.backends.base import Backend
 from fabric.backends.frame_carrier import WireError
@@ -149,6 +150,11 @@ class Experiment(ABC):
                     backend.between_windows()
             if not self.network.finished:
                 self.sampler.finish(self.clock.now)
+        except Abandoned as error:
+            if not (place := self.plan.place_in_plugin(error)):
+                raise
+            self.end_time, self.cause = self._latest_time(), f"the plug-in was still running at {place}"
+            return
         except WireError as error:
             self.clock.fail(self.clock.now, str(error))
         except (Exception, SystemExit) as error:

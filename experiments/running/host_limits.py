@@ -10,7 +10,7 @@ from statistics import fmean, median_high
 from typing import Any
 
 from experiments.results.figures import grouped
-from experiments.results.record import CopyRecord, LimitRecord, RunRecord
+from experiments.results.record import ConnectionRecord, CopyRecord, LimitRecord, RunRecord
 from experiments.running.experiment import Experiment
 from experiments.workloads.hardware import Bound, CopySpeed, Hardware
 from experiments.workloads.traffic import Traffic
@@ -72,10 +72,17 @@ def copy_limits(record: RunRecord, traffic: str, settings: Settings) -> list[Lim
 class HostLimits:
     """The limits of one traffic entry. `bound` is the least time of an iteration or step without them."""
 
-    def __init__(self, traffic: Traffic, experiment: Experiment, record: RunRecord, nic_rates: dict[str, int]) -> None:
+    def __init__(
+        self,
+        traffic: Traffic,
+        experiment: Experiment,
+        record: RunRecord,
+        connections: list[ConnectionRecord],
+        nic_rates: dict[str, int],
+    ) -> None:
         self.traffic = traffic
         self.settings = experiment.plan.settings
-        self._connections = [each for each in record.connections if each.sender.traffic == traffic.name]
+        self._connections = connections
         delay = min((sum(link.delay for link in each.path) for each in self._connections), default=0)
         self._hardware = Hardware(
             self.settings, nic_rates, traffic.cluster.nvswitch_of, {}, delay, traffic.cluster.borrowed_nics

@@ -8,13 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import median_high
 
-from experiments.results.record import IdealRecord, LimitRecord, RunRecord
+from experiments.results.figures import grouped
+from experiments.results.record import ConnectionRecord, IdealRecord, LimitRecord, RunRecord
 from experiments.running.engines import ENGINES
 from experiments.running.experiment import Experiment
 from experiments.running.host_limits import HostLimits, copy_limits, lift
 from experiments.scenario.entries import Workload
 from experiments.scenario.plan import Plan
 from experiments.scenario.topologies.base import Extent, Shape
+from experiments.support.interrupts import Abandoned
 from experiments.workloads.traffic import Traffic
 from fabric.settings.settings import Chosen
 from protocols.balancing import Balancer
@@ -56,21 +58,45 @@ class _NonBlocking:
 
 def with_ideal_times(record: RunRecord, experiment: Experiment, should_go_on: Callable[[], bool]) -> RunRecord:
     """Adds the ideal time and the host-side limits of all traffic that has finished an iteration or a step."""
+    return with_measured_times(*with_bounds(record, experiment), should_go_on)
+
+
+def with_bounds(record: RunRecord, experiment: Experiment) -> tuple[RunRecord, dict[str, Plan]]:
+    """Adds the lower bounds and host-side limits, and returns the plans that would measure the ideal times."""
     finished = [traffic for traffic in experiment.traffic if traffic.collectives or traffic.steps]
     plan, layout = experiment.plan, experiment.network.layout
-    ideals, limits = [], []
+    ideals, limits, plans = [], [], {}
+    connections = grouped(record.connections, lambda each: each.sender.traffic) if finished else {}
     for traffic in finished:
-        senders = {each.sender.src for each in record.connections if each.sender.traffic == traffic.name}
-        ranks = frozenset(senders.intersection(layout.gpus) or layout.gpus)
+        own = connections.get(traffic.name, [])
+        ranks = frozenset({each.sender.src for each in own}.intersection(layout.gpus) or layout.gpus)
         with experiment.blaming_plugins():
-            own = HostLimits(traffic, experiment, record, _nic_rates(layout, ranks))
-        measured = _measure(own, plan, ranks, should_go_on) if _is_small(traffic, plan, record) else None
-        ideals.append(IdealRecord(traffic.name, measured, int(own.bound.time), own.bound.bottleneck))
-        limits += own.records()
+            found = HostLimits(traffic, experiment, record, own, _nic_rates(layout, ranks))
+        if _is_small(traffic, plan, record, own) and (alone := _plan_alone(found, plan, ranks)):
+            plans[traffic.name] = alone
+        ideals.append(IdealRecord(traffic.name, None, int(found.bound.time), found.bound.bottleneck))
+        limits += found.records()
     for name in (traffic.name for traffic in experiment.traffic if traffic.flows):
         copies = copy_limits(record, name, plan.settings)
         limits += [LimitRecord(name, each.kind, None, each.actual, None, list(each.copies)) for each in copies]
-    return replace(record, ideals=ideals, host_limits=limits)
+    return replace(record, ideals=ideals, host_limits=limits), plans
+
+
+def with_measured_times(record: RunRecord, plans: dict[str, Plan], should_go_on: Callable[[], bool]) -> RunRecord:
+    """Runs the plans from `with_bounds`, and adds their times. Raises `Abandoned` if it is not to go on."""
+
+    def go_on() -> bool:
+        if not should_go_on():
+            raise Abandoned
+        return True
+
+    def measure(plan: Plan) -> int | None:
+        ideal = ENGINES[plan.config.fidelity].build(plan)
+        ideal.run(None, go_on)
+        return next((each.time for each in ideal.traffic[0].collectives), None)
+
+    times = {name: measure(plan) for name, plan in plans.items()}
+    return replace(record, ideals=[each._replace(measured=times.get(each.traffic)) for each in record.ideals])
 
 
 def _nic_rates(layout: Layout, ranks: frozenset[str]) -> dict[str, int]:
@@ -80,9 +106,8 @@ def _nic_rates(layout: Layout, ranks: frozenset[str]) -> dict[str, int]:
     return rates | {host: max(rates[host], usual) for host in ranks}
 
 
-def _is_small(traffic: Traffic, plan: Plan, record: RunRecord) -> bool:
+def _is_small(traffic: Traffic, plan: Plan, record: RunRecord, own: list[ConnectionRecord]) -> bool:
     """Returns whether an iteration takes at most `limits.ideal_hops`, in a run that was not interrupted."""
-    own = (each for each in record.connections if each.sender.traffic == traffic.name)
     if not traffic.cluster.moves_packets:
         hops = _HOPS_LIKE_A_LINK * (len(record.ports) + sum(len(each.path) for each in own))
         return record.status != "interrupted" and hops <= plan.config.limits.ideal_hops
@@ -91,16 +116,12 @@ def _is_small(traffic: Traffic, plan: Plan, record: RunRecord) -> bool:
     return record.status != "interrupted" and hops <= plan.config.limits.ideal_hops * len(traffic.collectives)
 
 
-def _measure(limits: HostLimits, plan: Plan, ranks: frozenset[str], should_go_on: Callable[[], bool]) -> int | None:
+def _plan_alone(limits: HostLimits, plan: Plan, ranks: frozenset[str]) -> Plan | None:
     if (alone := limits.traffic.one_iteration()) is None:
         return None
     (entry, message_bytes), (changes, settings) = alone, lift(plan.settings, limits.limits)
     shape = _NonBlocking(plan.shape, min(settings.nic.mtu, message_bytes), ranks)
-    ideal = ENGINES[plan.config.fidelity].build(
-        _ideal_plan(replace(plan, settings=settings, shape=shape), entry.model_copy(update=changes))
-    )
-    ideal.run(None, should_go_on)
-    return next((each.time for each in ideal.traffic[0].collectives), None)
+    return _ideal_plan(replace(plan, settings=settings, shape=shape), entry.model_copy(update=changes))
 
 
 def _ideal_plan(plan: Plan, entry: Workload) -> Plan:

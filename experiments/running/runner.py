@@ -12,6 +12,7 @@ from experiments.reporting.report import write_report
 from experiments.results.reading import Result, StudyResult
 from experiments.running import folders
 from experiments.running.execution import BACKENDS, OnMininet, Options, execute, preload
+from experiments.running.reports import write_in_time
 from experiments.running.studies.conductor import conduct
 from experiments.running.studies.task import Pool, Supervisor, run_here
 from experiments.scenario.limits import estimate
@@ -27,7 +28,10 @@ _HOW_TO_GET_FRAMES = "Add --fidelity packet, or run it without and use `fabricla
 
 class InterruptedRun(KeyboardInterrupt):
     def __init__(self, result: Result | StudyResult) -> None:
-        super().__init__(f"the partial results are in {result.folder}")
+        runs = [result.summary] if isinstance(result, Result) else result.runs
+        causes = dict.fromkeys(run["cause"] for run in runs if run["status"] == "interrupted" and run["cause"])
+        which = "partial results" if any(run["status"] == "interrupted" for run in runs) else "results"
+        super().__init__("; ".join([*causes, f"the {which} are in {result.folder}"]))
         self.result = result
 
 
@@ -76,7 +80,7 @@ def run(
             supervisor.on_progress(0, 0.0)
             execute(scenario.runs[0][1], folder, options, partial(supervisor.watch, 0), on_mininet)
             result = Result(folder)
-        write_report(result, scenario.name, plots)
+        write_in_time(partial(write_report, result, scenario.name), plots)
     if interrupts.requested:
         raise InterruptedRun(result)
     for failure in result.failures():

@@ -20,7 +20,7 @@ from experiments.scenario.traffic_settings import with_traffic
 from experiments.scenario.validation import validate
 from experiments.scenario.warnings import warnings_about
 from experiments.support.errors import InputError
-from experiments.support.user_code import describe, short_name
+from experiments.support.user_code import describe, last_place, short_name
 from fabric.settings.settings import Settings
 from protocols.queueing import RED
 from protocols.units import SIZE, TIME
@@ -58,11 +58,20 @@ class Plan:
 
     def blame_plugin(self, error: BaseException) -> str | None:
         """Returns an error's message with its place in the user's plug-ins, or None if the run has no plug-in."""
-        paths = list(dict.fromkeys(choice.file for choice in self.choices if choice.file))
-        message = describe(error, paths)
+        return self._with_originals(describe(error, self._plugin_files)) if self._plugin_files else None
+
+    def place_in_plugin(self, error: BaseException) -> str:
+        """Returns the file and line at which an exception left the user's plug-ins, or "" if it was in none."""
+        return self._with_originals(last_place(error, self._plugin_files))
+
+    @property
+    def _plugin_files(self) -> list[Path]:
+        return list(dict.fromkeys(choice.file for choice in self.choices if choice.file))
+
+    def _with_originals(self, message: str) -> str:
         for copy, original in self.originals.items():
             message = message.replace(str((self.files.folder / copy).resolve()), original)
-        return message if paths else None
+        return message
 
     @property
     def layout(self) -> Layout:

@@ -9,6 +9,8 @@ from typing import Any
 
 from experiments.support.errors import InputError, suggest
 
+PLUGIN_PREFIX = "_fabriclab_plugin_"  # of the name of a user's module
+
 
 class BadResultError(Exception):
     """A user's function has returned something unusable. The message already has its file and line."""
@@ -29,7 +31,7 @@ def short_name(text: str) -> str:
 
 def run_file(key: str, path: Path) -> dict[str, Any]:
     """Runs a file afresh, so that no run of a study sees another's variables, and returns its global names."""
-    module = ModuleType(f"_fabriclab_plugin_{path.stem}")
+    module = ModuleType(f"{PLUGIN_PREFIX}{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses look their module up
     try:
@@ -48,15 +50,20 @@ def load_name(key: str, path: Path, name: str, noun: str) -> Any:
     return names[name]
 
 
+def last_place(error: BaseException, paths: Collection[Path]) -> str:
+    """Returns the last file and line of the user's files that an error passed through, or ""."""
+    names = [str(path) for path in paths]
+    frames = [frame for frame in extract_tb(error.__traceback__) if frame.filename in names]
+    return f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
+
+
 def describe(error: BaseException, paths: Collection[Path]) -> str:
     """Returns an error's message, after the last line of the user's files that it passed through."""
     if isinstance(error, BadResultError):
         return str(error)
-    names, text = [str(path) for path in paths], str(error)
-    places = [(frame.filename, frame.lineno) for frame in extract_tb(error.__traceback__) if frame.filename in names]
+    names, text, place = [str(path) for path in paths], str(error), last_place(error, paths)
     if isinstance(error, SyntaxError) and error.filename in names:
-        places, text = [(str(error.filename), error.lineno)], error.msg
-    elif isinstance(error, AttributeError) and not places:
+        place, text = f"{error.filename}, line {error.lineno}", error.msg
+    elif isinstance(error, AttributeError) and not place:
         text += "; does start() call super().start(now)?"
-    place = "{}, line {}".format(*places[-1]) if places else " or ".join(names)
-    return f"{place}: {type(error).__name__}: {text}"
+    return f"{place or ' or '.join(names)}: {type(error).__name__}: {text}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from experiments.results.files import list_in_manifest
 from experiments.results.reading import Result, StudyResult
 from experiments.running import folders, study_table
-from experiments.running.execution import Options
+from experiments.running.execution import IDEALS_INTERRUPTED, Options
 from experiments.running.studies.task import Pool, Supervisor, Task
 from experiments.scenario.loading import Scenario
 from experiments.support.installation import launcher
@@ -41,9 +41,9 @@ def conduct(
             place = outcome.task.folder
             if outcome.crash:
                 crashes[place] = outcome.crash
-            else:
-                results[place] = Result(place)
-                if results[place].summary["status"] != "interrupted":
+            elif (place / "summary.json").exists():
+                result = results[place] = Result(place)
+                if result.summary["status"] != "interrupted" and IDEALS_INTERRUPTED not in result.run:
                     claim.mark_finished(place)
             supervisor.on_progress(outcome.task.number, 1.0)
     rows = [

@@ -10,16 +10,20 @@ from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from time import monotonic
 
 from experiments.results.files import WriteError, discard_partial
 from experiments.running.studies.task import Outcome, Outcomes, Supervisor, Task, perform
-from experiments.support.interrupts import stop_signals
+from experiments.support.interrupts import GRACE_SECONDS, abandon_if_allowed, stop_signals
+
+# Tells a process to abandon what has not stopped by itself. One that has no handler yet ignores this signal.
+_OVERDUE: signal.Signals | None = getattr(signal, "SIGURG", None)
 
 
 def run_in_processes(tasks: Iterable[Task], supervisor: Supervisor, jobs: int) -> Outcomes:
     waiting = iter(tasks)
     running: dict[Connection, tuple[Task, BaseProcess]] = {}
-    told_to_stop = False
+    told_at = None  # when the processes were told to stop
     try:
         while True:
             for task in islice(waiting, jobs - len(running)):
@@ -27,10 +31,14 @@ def run_in_processes(tasks: Iterable[Task], supervisor: Supervisor, jobs: int) -
                 running[pipe] = task, process
             if not running:
                 return
-            if supervisor.should_stop() and not told_to_stop:
-                told_to_stop = True
+            if supervisor.should_stop() and told_at is None:
+                told_at = monotonic()
                 for pipe in running:
                     _send(pipe, None)
+            if told_at is not None and monotonic() > told_at + GRACE_SECONDS and _OVERDUE is not None:
+                for _, process in running.values():
+                    if process.pid and process.is_alive():
+                        os.kill(process.pid, _OVERDUE)
             ready = wait(list(running), timeout=0.1)
             for pipe in [each for each in running if each in ready]:
                 task, process = running[pipe]
@@ -106,6 +114,8 @@ def _work(first: Task, pipe: Connection, parent: int) -> None:
     gc.freeze()  # or each collection would copy the parent's memory, page by page
     for number in stop_signals():
         signal.signal(number, lambda *_: None)  # the parent says when to stop
+    if _OVERDUE is not None:
+        signal.signal(_OVERDUE, abandon_if_allowed)
 
     def watcher(done: float) -> bool:
         if os.getppid() != parent:

@@ -12,9 +12,11 @@ from experiments.reporting.report import write_report
 from experiments.results.files import WriteError
 from experiments.results.reading import Result
 from experiments.running.execution import OnMininet, Options, Watcher, execute
+from experiments.running.reports import write_in_time
 from experiments.scenario.plan import make_plan
 from experiments.support.errors import FabriclabWarning, InputError
 from experiments.support.installation import Launcher
+from experiments.support.interrupts import Abandoned, abandonable
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Task:
 @dataclass(frozen=True)
 class Outcome:
     task: Task
-    crash: str  # why there are no results; empty if there are
+    crash: str  # why there are no results; empty if there are, or if Ctrl-C came first
 
 
 @dataclass(frozen=True)
@@ -49,15 +51,18 @@ Pool = Callable[[Iterable[Task], Supervisor], Outcomes]
 
 
 def perform(task: Task, watcher: Watcher, on_mininet: OnMininet | None = None) -> str:
-    """Carries out a run, and returns why it wrote no results, or "". A WriteError stops the whole study."""
+    """Carries out a run, and returns why it crashed, or "". A WriteError stops the whole study."""
     gc.collect()  # the network of the run before is full of cycles, and would stay in memory beside this one
     try:
         with warnings.catch_warnings(action="ignore", category=FabriclabWarning):  # given when the study was loaded
             document = tomllib.loads((task.folder / "scenario.toml").read_text(encoding="utf-8"))
-            plan = make_plan(document, task.folder)
+            plan = abandonable(partial(make_plan, document, task.folder))
         plan = replace(plan, warnings=task.warnings, originals=task.originals)
         execute(plan, task.folder, task.options, watcher, on_mininet)
-        write_report(Result(task.folder), task.title, task.options.plots, within_study=True, launcher=task.launcher)
+        report = partial(write_report, Result(task.folder), task.title, within_study=True, launcher=task.launcher)
+        write_in_time(report, task.options.plots)
+    except Abandoned:
+        return ""
     except WriteError:
         raise
     except MemoryError:
