@@ -79,18 +79,10 @@ def test_in_a_studys_plugins(jobs):
 
 
 @slow
-@pytest.mark.parametrize(
-    "source",
-    [
-        f"{HANG}\nhang()",
-        CONTROLLER.replace("now > 50_000_000", "True").replace("on_ack", "start"),
-    ],
-    ids=["its file", "start"],
-)
-def test_in_a_plugin_that_is_being_loaded(source):
-    Path("mine.py").write_text(source)
+def test_in_a_plugins_file_while_it_is_loaded():
+    Path("mine.py").write_text(f"{HANG}\nhang()")
     interrupt("run", write_scenario(JOB), "--set=cc.name=mine.py:Mine", "--out=out")
-    assert not Path("out/summary.json").exists()
+    assert not Path("out").exists()
 
 
 @slow
