@@ -1,6 +1,5 @@
 """Runs one plan on a back end, and writes what it measured."""
 
-import gc
 import os
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -31,7 +30,6 @@ OnMininet = Callable[[Any], None]
 IDEALS_INTERRUPTED = "ideals_interrupted"  # in run.json, if Ctrl-C came between the run's end and its ideal times
 
 _SECONDS_BETWEEN_REPORTS = 0.1
-_MANY_CONNECTIONS = 10_000
 
 
 @dataclass(frozen=True)
@@ -56,12 +54,10 @@ def execute(plan: Plan, folder: Path, options: Options, watcher: Watcher, on_min
     """Raises `Abandoned`, and writes nothing, if Ctrl-C ends a long set-up."""
     record, ideal_plans = _simulate(plan, folder, options, _Polling(watcher), on_mininet)
     if ideal_plans:
-        _free_network(record)
         try:
             record = abandonable(partial(with_measured_times, record, ideal_plans, _Polling(watcher).should_go_on))
         except Abandoned:
             record = _without_ideals(record)
-    _free_network(record)
     writing.write_results(folder, record)
 
 
@@ -115,12 +111,6 @@ def _simulate(
 
 def _without_ideals(record: RunRecord) -> RunRecord:
     return replace(record, facts=record.facts | {IDEALS_INTERRUPTED: True})
-
-
-def _free_network(record: RunRecord) -> None:
-    """Frees a large network that has ended, before more is built. It is full of cycles, so only the collector can."""
-    if len(record.connections) > _MANY_CONNECTIONS:
-        gc.collect()
 
 
 def _run_packets(

@@ -72,7 +72,7 @@ class Interrupts:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if hasattr(signal, "setitimer") and signal.SIGALRM in self._previous:
+        if hasattr(signal, "SIGALRM") and signal.SIGALRM in self._previous:
             signal.setitimer(signal.ITIMER_REAL, 0)
         for number, handler in list(self._previous.items()):
             signal.signal(number, handler)
@@ -84,7 +84,7 @@ class Interrupts:
             raise KeyboardInterrupt
         if self._signals == 1:
             self._first_at = monotonic()
-            if hasattr(signal, "setitimer"):
+            if hasattr(signal, "SIGALRM"):
                 self._previous[signal.SIGALRM] = signal.signal(signal.SIGALRM, self._on_overdue)
                 signal.setitimer(signal.ITIMER_REAL, GRACE_SECONDS, _SECONDS_BETWEEN_TRIES)
         elif monotonic() > self._first_at + GRACE_SECONDS:  # Windows has no timer signal
