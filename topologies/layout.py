@@ -133,6 +133,9 @@ class Layout:
 
     def port_pairs(self, src: str, dst: str) -> list[tuple[LinkEnd, LinkEnd]]:
         """Pairs each port of `src` that can reach `dst` with a port of `dst` in the same plane."""
+        if len(self.ends[src]) == len(self.ends[dst]) == 1 and not (self._front_end or self.back_to_back):
+            (near_end,), (far_end,) = self.ends[src], self.ends[dst]  # the usual case, and five times as quick
+            return [(near_end, far_end)] if self.plane_of[near_end.peer] == self.plane_of[far_end.peer] else []
         far = self.ends_by_plane(dst)
         planes = self.common_planes([src, dst]) if self._front_end else far
         return [

@@ -1,6 +1,8 @@
 """Writes connections.csv and hops.csv: how long each sender waited, and what the links on its path did meanwhile."""
 
+from array import array
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from heapq import nlargest
 from pathlib import Path
@@ -53,17 +55,19 @@ def _waited(each: ConnectionRecord) -> int:
     return sum(each.waits or [bottleneck.lost_time for bottleneck in each.bottlenecks])
 
 
-def _most_delayed(connections: list[ConnectionRecord]) -> list[int]:
+def _most_delayed(connections: Sequence[ConnectionRecord]) -> list[int]:
     """Returns the numbers of each traffic entry's connections that lost the most time, or the largest share of it."""
-    delays = [_waited(each) if each.ideal is None else each.end - each.start - each.ideal for each in connections]
-    by_traffic: dict[str, list[int]] = {}
-    for number, connection in enumerate(connections):
-        by_traffic.setdefault(connection.sender.traffic, []).append(number)
+    delays, ideals = array("q"), array("q")  # since there may be millions
+    by_traffic: dict[str, array[int]] = defaultdict(lambda: array("q"))
+    for number, each in enumerate(connections):
+        delays.append(_waited(each) if each.ideal is None else each.end - each.start - each.ideal)
+        ideals.append(each.ideal or 0)
+        by_traffic[each.sender.traffic].append(number)
     chosen: set[int] = set()
     for own in by_traffic.values():
-        own = [number for number in own if connections[number].ideal] or own
+        own = array("q", filter(ideals.__getitem__, own)) or own
         chosen.update(nlargest(TOP_BY_DELAY, own, delays.__getitem__))
-        chosen.update(nlargest(TOP_BY_SLOWDOWN, own, lambda number: delays[number] / (connections[number].ideal or 1)))
+        chosen.update(nlargest(TOP_BY_SLOWDOWN, own, lambda number: delays[number] / (ideals[number] or 1)))
     return sorted(chosen)
 
 

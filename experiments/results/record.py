@@ -208,7 +208,7 @@ class RunRecord:
     ports: list[PortRecord]
     priorities: list[PriorityRecord]
     copies: list[CopyRecord]
-    connections: list[ConnectionRecord]
+    connections: Sequence[ConnectionRecord]
     samples: list[SampleRecord]
     watched_senders: list[Sender]
     variables: list[str]  # the controller's `plotted`

@@ -64,6 +64,10 @@ class Experiment(ABC):
     def _close_connections(self) -> None:  # noqa: B027
         """Keeps them from sending more, once all traffic has ended."""
 
+    def _leaves_garbage(self) -> bool:
+        """Returns whether it lets go of connections as it runs."""
+        return False
+
     def _latest_time(self) -> int:
         """Returns how far any node has come."""
         return self.clock.now
@@ -141,8 +145,11 @@ class Experiment(ABC):
     def run(self, backend: Backend | None = None, should_go_on: Callable[[], bool] = lambda: True) -> None:
         """Runs it to its end. It needs a back end only where frames have to be built."""
         self._before_running()
-        collecting = gc.isenabled()
-        gc.disable()  # packets form no cycles, so looking for them would only cost time
+        collecting, thresholds = gc.isenabled(), gc.get_threshold()
+        if self._leaves_garbage():
+            gc.set_threshold(20_000, 5, 2)
+        else:
+            gc.disable()  # packets form no cycles, so looking for them would only cost time
         started = process_time()
         try:
             while should_go_on() and self.clock.run(backend.events_per_batch() if backend else _FEW_EVENTS):
@@ -163,6 +170,7 @@ class Experiment(ABC):
             self.clock.fail(self._latest_time(), cause)
         finally:
             self.engine_cpu_seconds = process_time() - started
+            gc.set_threshold(*thresholds)
             if collecting:
                 gc.enable()
         self._conclude()

@@ -2,6 +2,7 @@
 
 from itertools import chain, islice, zip_longest
 
+from experiments.running.connection_records import ConnectionRecorder
 from experiments.running.experiment import Experiment
 from experiments.workloads.traffic import Traffic
 from fabric.network.cluster import PacketCluster
@@ -20,8 +21,16 @@ class PacketExperiment(Experiment):
     def _build_cluster(self) -> PacketCluster:
         linked = {host for entry in self.plan.config.traffic if entry.enabled for host in entry.linked_hosts()}
         cluster = PacketCluster(Network(self.plan.layout, self.plan.settings, linked))
+        cluster.network.routes_may_change = self.open_ended
         watch_switches(cluster.network)
+        self.connection_recorder = ConnectionRecorder(cluster, self._background)
         return cluster
+
+    def _background(self) -> set[str]:
+        return {each.name for each in self.traffic if each.is_background}
+
+    def _leaves_garbage(self) -> bool:
+        return self.cluster.has_reservations
 
     def _start_sampling(self) -> Sampler:
         in_turn = chain.from_iterable(zip_longest(*map(self.senders_of, self.traffic)))

@@ -5,7 +5,6 @@ from functools import partial
 from typing import TypeVar
 
 from experiments.results.record import (
-    ConnectionRecord,
     CopyRecord,
     Drops,
     PacketCounters,
@@ -14,20 +13,17 @@ from experiments.results.record import (
     PriorityRecord,
     RunRecord,
     SampleRecord,
-    Sender,
 )
+from experiments.running.connection_records import sender_of
 from experiments.running.packet_experiment import PacketExperiment
 from experiments.running.recording import record_with
 from fabric.link.counters import PauseCounters, TrafficCounters
 from fabric.network.cluster import PacketCluster
-from fabric.network.connections import Connection
-from fabric.network.flow_channel import FlowChannel
 from fabric.network.network import Network
 from fabric.network.sampler import Sampler
-from fabric.nic.queue_pair import QueuePair
 from fabric.server.nvlink import NvPort
 from protocols.queueing import RED
-from protocols.wire.packet import PRIORITIES, priority_of
+from protocols.wire.packet import PRIORITIES
 from topologies.layout import LinkEnd
 
 T = TypeVar("T")
@@ -37,28 +33,28 @@ _NO_PAUSES, _NO_TRAFFIC = PauseCounters(), TrafficCounters()
 
 def record_of(experiment: PacketExperiment) -> RunRecord:
     network, sampler = experiment.network, experiment.sampler
-    ports, queue_pairs = port_records(network, experiment.end_time), network.queue_pairs
-    hosts, counted = set(network.layout.hosts), [port.counted for port in ports]
+    ports, of_connections = port_records(network, experiment.end_time), experiment.cluster.connector.counts()
+    counted = [port.counted for port in ports]
     return record_with(
         experiment,
         {},
-        delivered_bytes=sum(each.receive_queue.received_bytes for each in queue_pairs if each.node in hosts),
+        delivered_bytes=of_connections["delivered_bytes"],
         counters={
             "packet_hops": sum(device.hops for device in {wire.receiver for wire in network.wires.values()}),
             "drops": sum(sum(port.drops) for port in counted),
             "ecn_marks": sum(port.ecn_marks for port in counted),
-            "cnps": sum(each.cnps_sent for each in queue_pairs),
+            "cnps": of_connections["cnps"],
             "pfc_pauses": sum(port.pauses_sent for port in counted),
-            "retransmits": sum(each.send_queue.retransmits for each in queue_pairs),
+            "retransmits": of_connections["retransmits"],
             "trims": sum(port.trims for port in counted),
         },
         events=sorted(network.log + sorted(network.device_log), key=lambda entry: entry[0]),
         ports=ports,
         priorities=list(_priority_records(network)),
         copies=list(_copies(experiment.cluster)),
-        connections=list(_connections(experiment)),
+        connections=experiment.connection_recorder.finish(experiment.end_time),
         samples=list(_samples(sampler)),
-        watched_senders=list(map(_sender, sampler.senders)),
+        watched_senders=list(map(sender_of, sampler.senders)),
         variables=sampler.variables,
     )
 
@@ -133,62 +129,3 @@ def _copies(cluster: PacketCluster) -> Iterator[CopyRecord]:
                 amounts = engine.copies, engine.copied_bytes, engine.busy_time, engine.total_latency // engine.copies
                 server = number // cluster.settings.gpus_per_server
                 yield CopyRecord(host, server, direction, *amounts, engine.first_start, engine.last_end)
-
-
-def _priorities_along(network: Network, path: list[LinkEnd], far: LinkEnd, dscp: int) -> list[int]:
-    """Returns a packet's priority on each link of a path. Only a dragonfly's switches change it."""
-    if not network.layout.is_dragonfly:
-        return [network.settings.dscp_map.priority(dscp)] * len(path)
-    probe, priorities = network.probe(path[0], far), []
-    probe.dscp = dscp
-    for link in path:
-        priorities.append(priority_of(probe.dscp))
-        if link.peer != far.node:
-            network.switches[link.peer].candidates(probe, link.peer_port)
-    return priorities
-
-
-def _sender(queue_pair: QueuePair) -> Sender:
-    return Sender(queue_pair.traffic, queue_pair.node, queue_pair.peer_node, queue_pair.number)
-
-
-def _lost_requests(connection: Connection) -> int:
-    """Returns how long a reader asked in vain before the source first heard from it."""
-    source, reader = connection.near, connection.requester
-    if reader is source:
-        return 0
-    unheard = source.waits.first_post - reader.waits.first_post if source.sends else reader.waits.resending
-    return min(reader.waits.resending, unheard)
-
-
-def _connections(experiment: PacketExperiment) -> Iterator[ConnectionRecord]:
-    connector, background = (
-        experiment.cluster.connector,
-        {each.name for each in experiment.traffic if each.is_background},
-    )
-    flow_ended_by: dict[QueuePair, FlowChannel] = {
-        max(flow.group.channel.senders, key=lambda sender: (not sender.is_done(), sender.waits.last_ack)): flow
-        for flow in experiment.cluster.flows
-        if flow.started_at is not None and flow.group.traffic not in background
-    }
-    for connection in (each for both in connector.connections for each in (both, both.reversed())):
-        queue_pair, requester = connection.near, connection.requester
-        if not requester.sends or queue_pair.endpoint.issues_reads:
-            continue
-        path, return_path = connector.paths_taken(connection)
-        state = "failed" if requester.destroyed else "done" if requester.is_done() else "unfinished"
-        waits, flow, first_post = queue_pair.waits, flow_ended_by.get(requester), requester.waits.first_post
-        end = requester.waits.last_ack if state == "done" else max(experiment.end_time, first_post)
-        idle = waits.round_trips * connector.idle_round_trip(queue_pair.traffic, path, return_path)
-        queued = max(0, waits.round_trip_time - idle) + max(0, waits.unanswered_for(end) * (state != "done"))
-        start, ideal = (first_post, None) if flow is None else (flow.started_at or 0, flow.ideal_time)
-        times = waits.for_port, waits.paused, waits.rate_limited, waits.resending + _lost_requests(connection), queued
-        volume = queue_pair.send_queue.sent, queue_pair.tx_bytes
-        priorities = _priorities_along(experiment.network, path, return_path[0], queue_pair.dscp)
-        priorities += _priorities_along(experiment.network, return_path, path[0], queue_pair.dscp)
-        yield ConnectionRecord(
-            _sender(queue_pair), start, end, *volume, ideal, times, state, path, return_path, priorities
-        )._replace(
-            credit_wait=min(waits.rate_limited, queue_pair.endpoint._credit_wait),
-            delivered_bytes=connection.far.receive_queue.received_bytes,
-        )

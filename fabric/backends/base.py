@@ -42,8 +42,13 @@ class Backend:
         return sum(carrier.veth.frames_read for carrier in self.carriers.values() if carrier.veth is not None)
 
     def events_per_batch(self) -> int:
-        """Returns how many events to run between checks for progress and Ctrl-C: about 0.1 s of work."""
-        return 100 if self.codec == "scapy" else 20_000
+        """Returns how many events to run between checks for progress and Ctrl-C: 0.1 to 0.5 s of work.
+
+        Each check brings all nodes to one time, so a large fabric needs enough events for several windows.
+        """
+        if self.carriers:
+            return 100 if self.codec == "scapy" else 20_000
+        return min(max(20_000, 100 * len(self.network.clock.devices)), 600_000)
 
     def __enter__(self) -> Self:
         if self.pcap_folder is not None or self.codec == "scapy":
@@ -58,7 +63,8 @@ class Backend:
         layout, macs = self.network.layout, self.macs
         module = import_module("protocols.scapy_codec" if self.codec == "scapy" else "protocols.wire.codec")
         encode = module.encode_v1 if self.network.settings.layer.is_bridged else module.encode
-        codec = Codec(encode, module.decode)
+        at_nic = Codec(encode, module.decode)
+        at_switch = at_nic if self.codec == "scapy" else Codec(encode, module.decode_in_switch)
         names = file_names(layout) if self.pcap_folder is not None else {}
         for link in layout.links:
             capture = None
@@ -66,6 +72,7 @@ class Backend:
                 capture = Capture(self.pcap_folder / names[link])
                 self.captures.append(capture)
             for sender, wire in self.network.both_directions(link):
+                codec = at_switch if sender.peer in self.network.switches else at_nic
                 carrier = FrameCarrier(wire, codec, macs[layout.far_end(sender)] + macs[sender])
                 carrier.record = None if capture is None else capture.add
                 wire.carrier = self.carriers[sender] = carrier

@@ -37,12 +37,13 @@ class BaseNetwork(ABC):
         self.log: list[LogEntry] = []
         self.dead: set[LinkEnd] = set()  # both ends of each link that routing knows to be down
         self.link_changes: dict[LinkEnd, list[int]] = {}  # when each direction went down and came up, in turn
+        self.routes_may_change = False  # is known before any traffic is installed
         self.before_convergence: list[Callable[[], None]] = []
         self.after_convergence: list[Callable[[int], None]] = []
         self.last_planned_change = 0  # when the last fault begins or ends
         self.finished = False  # all traffic has ended, so whatever repeats may stop
         self.routes = self._compute_routes()
-        self._opened_by: Counter[str] = Counter()
+        self.opened_by: Counter[str] = Counter()  # how many connections each host has opened
 
     @abstractmethod
     def trace(self, near: LinkEnd, far: LinkEnd, src_port: int = 0, dest_qp: int = 0) -> list[LinkEnd]:
@@ -111,9 +112,9 @@ class BaseNetwork(ABC):
 
     def take_ports(self, src: str, dst: str, queue_pairs: int | None = None) -> list[Ports]:
         """Returns the ports of the connections from `src` to one more peer. A host's connections take them in turn."""
-        pairs, first = self.layout.port_pairs(src, dst), self._opened_by[src]
+        pairs, first = self.layout.port_pairs(src, dst), self.opened_by[src]
         count = queue_pairs or self.settings.nic.qps or len(pairs)
-        self._opened_by[src] += count
+        self.opened_by[src] += count
         return [pairs[number % len(pairs)] for number in range(first, first + count)]
 
     def spare_ports(self, src: str, dst: str, tried: Collection[Ports]) -> Ports | None:

@@ -86,6 +86,16 @@ class Cluster(ABC):
     ) -> FlowSender:
         """Opens a flow, which crosses the network even within a server. With a `path`, it is one connection."""
 
+    def reserve_flow(self, traffic: str, src: str, dst: str) -> int | None:
+        """Returns a reservation with which to open a flow later, or None if the flow has to be opened now."""
+        return None
+
+    def open_reserved(
+        self, reservation: int, traffic: str, src: str, dst: str, dscp: int, size: int, operation: int
+    ) -> FlowSender:
+        """Opens a flow as `open_flow` would have when it was reserved. Some time after it is closed, it is released."""
+        raise NotImplementedError
+
     def nvlink_efficiency(self, src: str, dst: str) -> float | None:
         """Returns the share of NVLink's rate that carries payload between two nodes, or None if none joins them."""
         if src not in self.nvswitch_of or self.nvswitch_of[src] != self.nvswitch_of.get(dst):

@@ -42,6 +42,7 @@ class Outages:
         return self._prepared(Outage("link", f"{link.node} {link.peer}", detail, cause, senders, convergence))
 
     def _prepared(self, outage: Outage) -> Outage:
+        self.network.routes_may_change = True
         for end in outage.senders:
             self.network.expect_faults(end)
         return outage

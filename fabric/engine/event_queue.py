@@ -55,9 +55,9 @@ class Event:
 
 @final
 class Timer(Event):
-    def __init__(self, event_queue: EventQueue, action: Callable[[int], None]) -> None:
-        super().__init__(event_queue, TIMER + event_queue.timers_made)
-        event_queue.timers_made += 1
+    def __init__(self, event_queue: EventQueue, action: Callable[[int], None], age: i64 = -1) -> None:
+        """Of two timers that are due together, the older fires first. An `age` from `next_age` backdates it."""
+        super().__init__(event_queue, TIMER + (event_queue.next_age() if age < 0 else age))
         self.action = action
 
     def fire(self, now: i64) -> None:
@@ -86,6 +86,10 @@ class EventQueue:
     def join(self, due_times: DueTimes, place: i64) -> None:
         self.due_times, self.place, self.announced = due_times, place, self.next_time
         due_times.lower(place, self.next_time)
+
+    def next_age(self) -> i64:
+        self.timers_made += 1
+        return self.timers_made - 1
 
     def call_at(self, time: i64, action: Callable[[int], None]) -> None:
         Timer(self, action).schedule(time)

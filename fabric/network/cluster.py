@@ -1,6 +1,7 @@
 """The packet engine's cluster: channels over queue pairs, over NVLink, and through host memory."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 
 from fabric.cluster.cluster import Cluster, Path
@@ -13,6 +14,7 @@ from fabric.network.losses import Losses
 from fabric.network.multipath import Multipath
 from fabric.network.network import Network
 from fabric.network.read_group import ReadGroup
+from fabric.network.reservations import Reservations
 from fabric.network.staged_flow import StagedFlow
 from fabric.network.staged_read import StagedRead
 from fabric.nic.queue_pair import QueuePair
@@ -21,6 +23,8 @@ from fabric.server.host_memory import CopyEngine, StagedChannel
 from fabric.server.nvlink import NVSWITCH, NvChannel, NvNode, NvPort
 from protocols.wire.opcodes import READ
 from topologies.layout import LinkEnd
+
+_FLOWS_BETWEEN_RELEASES = 256
 
 
 class PacketCluster(Cluster):
@@ -34,6 +38,11 @@ class PacketCluster(Cluster):
         self.connector = Connector(network)
         self.flows: list[FlowChannel] = []
         self.senders: dict[str, list[QueuePair]] = defaultdict(list)  # the hosts' queue pairs, by traffic
+        self.on_release: Callable[[list[FlowChannel]], None] | None = None
+        self.has_reservations = False
+        self._reservations = Reservations(self.connector)
+        self._opened_late: list[FlowChannel] = []
+        self._next_release = _FLOWS_BETWEEN_RELEASES  # at this length of `_opened_late`
         self._multipath = Multipath(network)
         self._nodes: dict[str, NvNode] = {}
         for nvswitch, gpus in self.nvlink_domains.items():
@@ -77,7 +86,7 @@ class PacketCluster(Cluster):
     ) -> FlowChannel:
         outward, inward = self._engine(src, outward=True), self._engine(dst, outward=False)
         if operation == READ:
-            group: ConnectionGroup = ReadGroup(self.connector, traffic, src, dst, dscp, size, path, outward)
+            group: ConnectionGroup = ReadGroup(self.connector, traffic, src, dst, dscp, size, path, outward, ())
         else:
             group = ConnectionGroup(self.connector, traffic, src, dst, dscp, size=size, path=path)
         if outward is None and inward is None:
@@ -87,6 +96,37 @@ class PacketCluster(Cluster):
         self.flows.append(flow)
         self.senders[traffic] += flow.senders
         return flow
+
+    def reserve_flow(self, traffic: str, src: str, dst: str) -> int | None:
+        # A change of routes also acts on flows that have not started, and a copy engine's timer has its own age.
+        if self.network.routes_may_change or self.copy_periods.get(src) or self.copy_periods.get(dst):
+            return None
+        self.has_reservations = True
+        return self._reservations.reserve(traffic, src, dst)
+
+    def open_reserved(
+        self, reservation: int, traffic: str, src: str, dst: str, dscp: int, size: int, operation: int
+    ) -> FlowChannel:
+        if len(self._opened_late) >= self._next_release:
+            self._release_ended_flows()
+        reserved = self._reservations.claim(reservation, src, dst)
+        if operation == READ:
+            group: ConnectionGroup = ReadGroup(self.connector, traffic, src, dst, dscp, size, (), None, reserved)
+        else:
+            group = ConnectionGroup(self.connector, traffic, src, dst, dscp, size=size, reserved=reserved)
+        self.flows.append(flow := FlowChannel(group, self._multipath, size, operation))
+        self._opened_late.append(flow)
+        return flow
+
+    def _release_ended_flows(self) -> None:
+        ended = dict.fromkeys(flow for flow in self._opened_late if flow.group.is_over())
+        if self.on_release is not None:
+            self.on_release(list(ended))
+        self.connector.release([connection for flow in ended for connection in flow.group.connections])
+        self._opened_late = [flow for flow in self._opened_late if flow not in ended]
+        self.flows = [flow for flow in self.flows if flow not in ended]
+        # This walks all that stays open, so the more there is of that, the longer until the next time.
+        self._next_release = len(self._opened_late) + max(_FLOWS_BETWEEN_RELEASES, len(self.network.queue_pairs) // 16)
 
     def out_of_gpu(self, host: str, channel: Channel) -> Channel:
         engine = self._engine(host, outward=True)

@@ -5,11 +5,11 @@ move to another port. Its two ends agree, out of band, which messages arrived, a
 whole on a working connection. So each message is delivered exactly once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from fabric.cluster.base_network import Ports
 from fabric.cluster.cluster import Path, pinned_links
-from fabric.network.connections import Connection, Connector
+from fabric.network.connections import Connection, Connector, Numbers
 from fabric.nic.queue_pair import QueuePair
 from fabric.server.channel import OnMessage, QueuePairChannel
 from protocols.wire.message import Message
@@ -30,19 +30,24 @@ class ConnectionGroup:
         size: int | None = None,
         path: Path = (),
         queue_pairs: int | None = None,
+        reserved: Sequence[tuple[Ports, Numbers | None]] = (),
     ) -> None:
         self.connector = connector
         self.network = connector.network
         self.traffic, self.src, self.dst, self.dscp, self.size = traffic, src, dst, dscp, size
         self._on_message, self._keep_data = on_message, keep_data
         self.settings = self.network.settings.for_traffic(traffic)
-        pairs = (
-            [(path[0], self.network.layout.far_end(path[-1]))]
-            if path
-            else self.network.take_ports(src, dst, queue_pairs or self.settings.nic.qps)
-        )
+        if not reserved:  # a flow is reserved only if the routes will never change
+            self.network.after_convergence.append(self._follow_routes)
+        if path:
+            reserved = [((path[0], self.network.layout.far_end(path[-1])), None)]
+        elif not reserved:
+            reserved = [
+                (ports, None) for ports in self.network.take_ports(src, dst, queue_pairs or self.settings.nic.qps)
+            ]
+        pinned = pinned_links(path) if path else ()
         self.connections = [
-            connector.join(traffic, *ports, dscp, size, pinned_links(path), self.reads) for ports in pairs
+            connector.join(traffic, *ports, dscp, size, pinned, self.reads, numbers) for ports, numbers in reserved
         ]
         self.channel = QueuePairChannel([connection.requester for connection in self.connections])
         self._lost: list[Ports] = []
@@ -50,7 +55,12 @@ class ConnectionGroup:
         self.on_new_paths: Callable[[], None] | None = None
         for connection in self.connections:
             self._attach(connection)
-        self.network.after_convergence.append(self._follow_routes)
+
+    def is_over(self) -> bool:
+        """Returns whether it is closed, and nothing will happen to any of the connections that it ever had."""
+        return (
+            self._closed and not self._lost and all(each.near.closed and each.is_quiet() for each in self.connections)
+        )
 
     def close(self) -> None:
         self._closed = True

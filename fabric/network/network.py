@@ -1,8 +1,9 @@
 """Builds the devices of a layout, and wires them."""
 
 from collections.abc import Collection, Iterable
+from functools import cache
 
-from fabric.cluster.base_network import BaseNetwork, LogEntry, NoRouteError
+from fabric.cluster.base_network import BaseNetwork, LogEntry
 from fabric.engine.clock import Clock
 from fabric.engine.event_queue import EventQueue
 from fabric.link.credits import CreditedArrival, CreditFlowControl
@@ -13,13 +14,13 @@ from fabric.network.control_plane import ControlPlane
 from fabric.network.internal_port import InternalPort
 from fabric.network.pause_renewal import renew_pauses
 from fabric.network.switch_queues import open_accounts, set_up_queues
+from fabric.network.tracing import Tracer
 from fabric.nic.nic import Nic
 from fabric.nic.ns3_order import Arrivals, Ns3Port, order_as_ns3
 from fabric.nic.port import NicPort
 from fabric.nic.queue_pair import QueuePair
 from fabric.server.nvlink import NvPort
 from fabric.settings.settings import CNP_RESERVE_PER_PORT, Settings
-from fabric.switch.forwarding import key_of
 from fabric.switch.ingress import Ingress
 from fabric.switch.port import SwitchPort
 from fabric.switch.switch import Switch
@@ -60,6 +61,9 @@ class Network(BaseNetwork):
             self._add_credits(end)
         for switch in self.switches.values() if settings.wire.tie_order == "ns3" else ():
             self._order_as_ns3(switch)
+        self.address_of = cache(layout.address)
+        self._tracer = Tracer(layout.ends, self.switches, self.framing, settings.switch.latency, settings.nic.latency)
+        self.crossing_time = self._tracer.crossing_time
         self.control_plane = ControlPlane(layout, settings, list(self.switches.values()), self.random)
         self.control_plane.install(self.routes, self.dead)
 
@@ -184,30 +188,12 @@ class Network(BaseNetwork):
     def probe(self, near: LinkEnd, far: LinkEnd, src_port: int = 0, dest_qp: int = 0) -> Packet:
         """Returns a packet with the headers that routing reads."""
         probe = Packet(0)
-        probe.src, probe.dst = self.layout.address(near), self.layout.address(far)
+        probe.src, probe.dst = self.address_of(near), self.address_of(far)
         probe.src_port, probe.dest_qp = src_port, dest_qp
         return probe
 
     def trace(self, near: LinkEnd, far: LinkEnd, src_port: int = 0, dest_qp: int = 0) -> list[LinkEnd]:
-        """Returns a path from one port to another, without asking a balancer or changing anything.
-
-        At each switch it takes the port that the flow's packets took last, and otherwise the one that ECMP would.
-        """
-        probe, path = self.probe(near, far, src_port, dest_qp), [near]
-        while (node := path[-1].peer) != far.node:
-            switch, ends = self.switches[node], self.layout.ends[node]
-            # A path with more links than the fabric has ports runs in a loop.
-            if not (ports := switch.candidates(probe, path[-1].peer_port)) or len(path) > len(self.ports):
-                raise NoRouteError(f"{node} has no route to {far.node}")
-            egress = switch.latest_choices.get(key_of(probe.dst, dest_qp)) if switch.latest_choices else None
-            if egress is None or any(link.node == node for link in path):  # two packets' choices can form a loop
-                egress = ports[switch.balancer.flow_hash.of(probe) % len(ports)]
-            path.append(ends[egress.number])
-        return path
-
-    def crossing_time(self, path: list[LinkEnd], frame_bytes: int) -> int:
-        """Returns the time that one frame takes on an idle path."""
-        return sum([self.wires[link].latency + self.framing.time(frame_bytes, link.rate) for link in path])
+        return self._tracer.trace(near, far.node, self.probe(near, far, src_port, dest_qp))
 
     def both_directions(self, end: LinkEnd) -> Iterable[tuple[LinkEnd, Wire]]:
         return [(sender, self.wires[sender]) for sender in (end, self.layout.far_end(end))]

@@ -1,10 +1,11 @@
 """The connections over which one host reads from another. As for WRITEs, the data goes from `near` to `far`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from fabric.cluster.base_network import Ports
 from fabric.cluster.cluster import Path
 from fabric.network.connection_group import ConnectionGroup
-from fabric.network.connections import Connection, Connector
+from fabric.network.connections import Connection, Connector, Numbers
 from fabric.network.stalls import held_back_by
 from fabric.nic.queue_pair import QueuePair
 from fabric.server.host_memory import CopyEngine
@@ -26,9 +27,10 @@ class ReadGroup(ConnectionGroup):
         size: int,
         path: Path,
         outward: CopyEngine | None,
+        reserved: Sequence[tuple[Ports, Numbers]],
     ) -> None:
         self._outward = outward
-        super().__init__(connector, traffic, src, dst, dscp, size=size, path=path)
+        super().__init__(connector, traffic, src, dst, dscp, size=size, path=path, reserved=reserved)
 
     def close_at(self, now: int) -> None:
         """The source learns out of band that the reader is done, so it stops its controller a little later."""

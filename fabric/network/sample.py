@@ -4,7 +4,7 @@ import math
 from numbers import Real
 from typing import Final, final
 
-from librt.vecs import append, vec
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from fabric.link.port import Port

@@ -19,24 +19,6 @@ def ports_toward(switch: int, distances: list[int], neighbours: Neighbours) -> l
     ]
 
 
-def route_tables(neighbours: Neighbours, twins: dict[int, int] | None = None) -> Tables:
-    """Returns the ECMP tables. Either of two twins counts as the destination; a switch without hosts is none."""
-    tables: Tables = [[] for _ in neighbours]
-    shared: dict[tuple[int, ...], list[int]] = {}
-    nowhere: list[int] = []
-    for destination, peers in enumerate(neighbours):
-        if UNREACHABLE not in peers:
-            for table in tables:
-                table.append(nowhere)
-            continue
-        owners = [destination, twins[destination]] if twins and destination in twins else [destination]
-        distances = distances_from_nearest(owners, neighbours)
-        for switch, table in enumerate(tables):
-            ports = ports_toward(switch, distances, neighbours)
-            table.append(table[-1] if table and table[-1] == ports else shared.setdefault(tuple(ports), ports))
-    return tables
-
-
 def spanning_tree(neighbours: Neighbours, far_ports: list[list[int]]) -> Neighbours:
     """Returns the neighbours in a shortest-path tree of each plane, rooted at the plane's last switch."""
     kept = [[UNREACHABLE] * len(ports) for ports in neighbours]

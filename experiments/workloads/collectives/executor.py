@@ -37,6 +37,7 @@ class Schedule:
         self.feeds: list[dict[Edge, list[int]]] = [{} for _ in range(nodes)]  # the chunks that start there
         self.kept_from_start: list[list[int]] = [[] for _ in range(nodes)]
         self.heights = [0] * len(chunks)
+        self.reduces = any(chunk.up is not None for chunk in chunks)  # if not, data that has been sent is not kept
         for number, chunk in enumerate(chunks):
             if chunk.up is not None:
                 self._walk(number, chunk.up, UP)
@@ -99,7 +100,7 @@ class Execution:
 
     def start(self, rank: int, data: bytes, on_done: Callable[[int], None], now: i64) -> None:
         self.start_times[rank] = now
-        self._inputs[rank] = data
+        self._inputs[rank] = data if self.schedule.reduces else b""
         self._on_done[rank] = on_done
         self.pending_slices[rank] += 1
         for number in self.schedule.kept_from_start[rank]:
@@ -225,6 +226,8 @@ class Feeder:
             message.on_acknowledged = self._on_acknowledged
             self.channel.post(message, now)
             operation.slice_done(self.rank, now)
+        if not self.waiting and not operation.schedule.reduces:
+            self.data = b""
 
     def _on_acknowledged(self, now: int) -> None:
         self.unacknowledged -= self.sizes.popleft()

@@ -55,7 +55,9 @@ class Flows(Workload):
         return Estimate(sum(-(-flow.size // mtu) for flow in flows), len(flows), 0, len(flows))
 
     def install(self, cluster: Cluster, config: Config) -> FlowTraffic:
-        return FlowTraffic(self.name, cluster, self.listed, _OPERATIONS[self.operation], self.start)
+        return FlowTraffic(
+            self.name, cluster, self.listed, _OPERATIONS[self.operation], self.start, config.series.senders
+        )
 
     def senders_in(self, layout: Layout) -> set[str]:
         return {flow.src for flow in self.listed}
