@@ -1,5 +1,7 @@
 """The ranks' tensors, and the check of a collective's result against NumPy."""
 
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,6 +16,7 @@ from protocols.reduction.data_types import NARROW_FLOATS, DataType
 from protocols.wire.message import split
 
 MAX_AUTO_TENSOR_BYTES = 256 * 2**20  # over all ranks
+_MAX_SEPARATE_BYTES = 32 * 2**20
 
 Array = NDArray[Any]
 
@@ -38,7 +41,12 @@ def prepare_tensors(entry: Collective, inputs: Array | None, seed: int) -> tuple
         element = reduction.dtype.itemsize
         if not size or not (size * ranks <= MAX_AUTO_TENSOR_BYTES if entry.tensors == "auto" else entry.tensors):
             return size, element, None
-        inputs = random_tensors(seed, ranks, size // element, reduction.dtype)
+        if entry.kind == "all-to-all" and size * ranks > _MAX_SEPARATE_BYTES:
+            # Nothing is computed from these, so each rank's tensor can be the one before it, shifted by an element.
+            pool = random_tensors(seed, 1, size // element + ranks - 1, reduction.dtype)[0]
+            inputs = np.lib.stride_tricks.sliding_window_view(pool, size // element)
+        else:
+            inputs = random_tensors(seed, ranks, size // element, reduction.dtype)
     else:
         reduction = Reduction(entry.op, entry.dtype or inputs.dtype.name, ranks)
         inputs = inputs.astype(reduction.dtype, copy=False)
@@ -64,14 +72,19 @@ class Tensors:
         self.root = root
         self.dtype = reduction.dtype
         self._blocks = split(0, inputs[0].nbytes, len(inputs), self.dtype.itemsize)
-        self.inputs = [row.tobytes() for row in inputs]
+        self._array = inputs if collective == "all-to-all" else None  # which is checked by its columns
+        self._rows = [] if collective == "all-to-all" else [row.tobytes() for row in inputs]
         if collective == "all-gather":
-            self.inputs = [
-                bytes(begin) + row[begin:end] for row, (begin, end) in zip(self.inputs, self._blocks, strict=True)
+            self._rows = [
+                bytes(begin) + row[begin:end] for row, (begin, end) in zip(self._rows, self._blocks, strict=True)
             ]
         if collective in ("allreduce", "reduce", "reduce-scatter"):
             with np.errstate(over="ignore", invalid="ignore"):
                 self._exact, self._expected, self._tolerance = self._reduced(inputs)
+
+    def input_of(self, rank: int) -> bytes:
+        row: bytes = self._rows[rank] if self._array is None else self._array[rank].tobytes()
+        return row
 
     def _reduced(self, inputs: Array) -> tuple[Array, Array, Array | None]:
         """Returns the result in float64, the one to expect, and how far a float sum may be from it."""
@@ -89,21 +102,25 @@ class Tensors:
         magnitude = np.abs(inputs).sum(axis=0, dtype=np.float64)
         return exact, exact, len(inputs) * float(limits.eps) * magnitude / divisor + float(limits.smallest_subnormal)
 
-    def check(self, outputs: list[bytes]) -> TensorCheck:
-        blocks = list(zip(self.inputs, self._blocks, strict=True))
+    def check(self, results: Iterable[bytes]) -> TensorCheck:
+        """Takes the ranks' results in turn, so that they need not all be in memory."""
+        outputs, ranks = iter(results), len(self._blocks)
+        expected: Iterable[bytes]
         match self.collective:
             case "allreduce":
-                return self._check_reduction(outputs[0], outputs[1:])
+                return self._check_reduction(next(outputs), outputs)
             case "reduce":
-                return self._check_reduction(outputs[self.root], [])
+                return self._check_reduction(next(islice(outputs, self.root, None)), [])
             case "reduce-scatter":
                 return self._check_reduction(b"".join(outputs), [])
-            case "all-to-all":
-                expected = [b"".join(row[begin:end] for row in self.inputs) for begin, end in self._blocks]
+            case "all-to-all" if (array := self._array) is not None:
+                size = array.itemsize
+                expected = (array[:, begin // size : end // size].tobytes() for begin, end in self._blocks)
             case "all-gather":
-                expected = [b"".join(row[begin:end] for row, (begin, end) in blocks)] * len(outputs)
+                blocks = zip(self._rows, self._blocks, strict=True)
+                expected = [b"".join(row[begin:end] for row, (begin, end) in blocks)] * ranks
             case "broadcast":
-                expected = [self.inputs[self.root]] * len(outputs)
+                expected = [self._rows[self.root]] * ranks
             case unknown:
                 raise ValueError(f"there is no check for the result of {unknown}")
         pairs = zip(outputs, expected, strict=True)
@@ -112,7 +129,7 @@ class Tensors:
     def _bits(self, data: bytes) -> Array:
         return np.frombuffer(data, f"u{self.dtype.itemsize}")
 
-    def _check_reduction(self, output: bytes, copies: list[bytes]) -> TensorCheck:
+    def _check_reduction(self, output: bytes, copies: Iterable[bytes]) -> TensorCheck:
         """Counts as wrong the elements that differ from NumPy's, or that differ in any bit between two ranks."""
         with np.errstate(over="ignore", invalid="ignore"):
             got = np.frombuffer(output, self.dtype).astype(np.float64)

@@ -42,6 +42,9 @@ class ScheduledGroup:
     def result_of(self, rank: int) -> bytes:
         return b"" if self._execution is None else self._execution.result_of(rank)
 
+    def forget_results(self) -> None:
+        self._execution = None
+
     def max_sent_bytes(self) -> int:
         return self.call.max_sent_bytes()
 
@@ -165,7 +168,7 @@ class CollectiveTraffic(Traffic):
 
     def _start_rank(self, group: ScheduledGroup | InSwitches, rank: int, now: int) -> None:
         self._start_times[rank] = now
-        group.start_rank(rank, b"" if self.tensors is None else self.tensors.inputs[rank], now)
+        group.start_rank(rank, b"" if self.tensors is None else self.tensors.input_of(rank), now)
 
     def rank_finished(self, rank: int, now: int) -> None:
         self._finish_times[rank] = now
@@ -203,15 +206,18 @@ class CollectiveTraffic(Traffic):
         elif len(self.collectives) < entry.iterations:
             self.cluster.clock.schedule_global(time, self._start_iteration)
         else:
+            self.tensors = None  # the network's cycles would keep them, and the results, to the end of the process
+            if isinstance(self._group, ScheduledGroup):
+                self._group.forget_results()
             self.end(time)
 
     def _check_results(self) -> TensorCheck | None:
         if self.tensors is None:
             return None
-        results = [self._group.result_of(rank) for rank in range(len(self.ranks))]
+        ranks = range(len(self.ranks))
         if self.entry.input is not None:
-            self.output = self.tensors.as_array(results)
-        return self.tensors.check(results)
+            self.output = self.tensors.as_array(list(map(self._group.result_of, ranks)))
+        return self.tensors.check(map(self._group.result_of, ranks))
 
     def saved_tensors(self) -> bytes | None:
         if self.output is None:

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from experiments import FabriclabWarning
-from experiments.workloads.collectives.tensors import Tensors
+from experiments.workloads.collectives.tensors import Tensors, prepare_tensors
+from experiments.workloads.collectives.workload import Collective
 from protocols.reduction.arithmetic import Reduction
 from support import allreduce, clos, loss, star
 
@@ -135,6 +136,19 @@ def test_the_check_notices_a_wrong_element_and_a_differing_bit():
     assert [
         tensors.check([a.tobytes(), b.tobytes()]).wrong for a, b in [(right, right), (off, off), (right, last_bit)]
     ] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("size", [48, 12 * 2**20], ids=["separate tensors", "shifted ones"])
+def test_the_check_of_an_all_to_all_notices_blocks_in_each_others_place(size):
+    entry = Collective(name="a", kind="all-to-all", size=size, ranks=["h0", "h1", "h2"])
+    tensors, block = prepare_tensors(entry, None, 1)[2], size // 3
+
+    def result(rank, senders):
+        return b"".join(tensors.input_of(sender)[rank * block : (rank + 1) * block] for sender in senders)
+
+    assert tensors.check(result(rank, (0, 1, 2)) for rank in range(3)).wrong == 0
+    swapped = tensors.check([result(0, (0, 1, 2)), result(1, (1, 0, 2)), result(2, (0, 1, 2))])
+    assert swapped.wrong == pytest.approx(2 * block // 4, abs=2)
 
 
 def test_a_switch_keeps_the_order_of_two_fragments_that_one_retransmission_completes(simulate):
