@@ -31,6 +31,7 @@ class Task:
     warnings: list[str]
     originals: dict[str, str]  # the user's own file for each copy, so that errors can name it
     launcher: Launcher  # the study's, since a worker may have Fabriclab in another place
+    study_size: int
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def perform(task: Task, watcher: Watcher, on_mininet: OnMininet | None = None) -
             plan = abandonable(partial(make_plan, document, task.folder))
         plan = replace(plan, warnings=task.warnings, originals=task.originals)
         execute(plan, task.folder, task.options, watcher, on_mininet)
-        report = partial(write_report, Result(task.folder), task.title, within_study=True, launcher=task.launcher)
+        result = Result(task.folder)
+        report = partial(write_report, result, task.title, study_size=task.study_size, launcher=task.launcher)
         write_in_time(report, task.options.plots)
     except Abandoned:
         return ""
