@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from experiments.scenario.entries import Context, Fault, Workload
-from experiments.scenario.names import respelled, speller
+from experiments.scenario.names import respelled
 from experiments.support.errors import InputError, suggest
 from fabric.settings.settings import CNP_RESERVE_PER_PORT, Settings
 from protocols.link.credits import BLOCK_BYTES, blocks
@@ -29,7 +29,7 @@ def check_workload(entry: Workload, context: Context) -> None:
         raise InputError("topology: traffic needs at least two hosts")
     if any(other.name == entry.name for other in context.traffic):
         raise InputError(f"{key}: 2 entries have this name; give each its own `name`")
-    entry, hosts = respelled(entry, entry.host_keys, speller(layout.ends)), set(layout.hosts)
+    entry, hosts = respelled(entry, entry.host_keys, context.spell), context.hosts
     for host_key, names in entry.named_hosts().items():
         for name, count in Counter(names).items():
             if name not in hosts:
@@ -46,9 +46,9 @@ def check_workload(entry: Workload, context: Context) -> None:
 
 def checked_fault(fault: Fault, context: Context, key: str) -> Fault:
     layout = context.layout
-    fault = respelled(fault, (*fault.host_keys, *fault.node_keys), speller(layout.ends))
+    fault = respelled(fault, (*fault.host_keys, *fault.node_keys), context.spell)
     for host_key in fault.host_keys:
-        if (host := getattr(fault, host_key)) is not None and host not in layout.hosts:
+        if (host := getattr(fault, host_key)) is not None and host not in context.hosts:
             raise InputError(f"{key}.{host_key}: unknown host {host!r}; {suggest(host, layout.hosts)}")
     fault.check(context, key)
     return fault

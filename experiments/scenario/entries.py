@@ -7,13 +7,16 @@ kind that forgets one cannot be used. `kinds.py` registers each kind under its n
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import permutations
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import Field
 
 from experiments.scenario.inputs import InputFiles
+from experiments.scenario.names import speller
 from experiments.scenario.registry import Choice
 from fabric.settings.fields import Table, Time, written
 from fabric.settings.settings import Settings
@@ -39,6 +42,15 @@ class Context:
     warnings: list[str] = field(default_factory=list)
     one_way_rates: dict[LinkEnd, int] = field(default_factory=dict)  # which faults add to, for `Settings`
     fidelity: str = "packet"
+
+    @cached_property
+    def spell(self) -> Callable[[str], str]:
+        """A function that spells a node's name as the fabric does."""
+        return speller(self.layout.ends)
+
+    @cached_property
+    def hosts(self) -> set[str]:
+        return set(self.layout.hosts)
 
 
 class Estimate(NamedTuple):

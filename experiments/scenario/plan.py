@@ -112,7 +112,8 @@ def make_plan(document: dict[str, Any], folder: Path) -> Plan:
     topology, shape = config.topology.resolve(files, config.seed)
     check_size(config, shape.extent())  # before the layout, which can take long to build
     layout = _layout(shape, config.storage, topology.delay)
-    pins = [respelled(path, ("src", "dst", "via"), speller(layout.ends)) for path in config.path]
+    spell = speller(layout.ends)
+    pins = [respelled(path, ("src", "dst", "via"), spell) for path in config.path]
     own_table = (topology.model_extra or {}).get(name := short_name(topology.kind), {})
     if own_table and name == topology.kind:
         raise InputError(f"topology.{name}: unknown key; a built-in kind has its keys straight in [topology]")

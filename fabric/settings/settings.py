@@ -107,16 +107,21 @@ class Settings:
 
     @cached_property
     def _for_traffic(self) -> dict[str, "Settings"]:
-        return {name: self.with_connections(own) for name, own in self.by_traffic.items()}
+        """Entries that are alike share one object, and with it all that it has worked out."""
+        alike: list[Connections] = []
+        for own in self.by_traffic.values():
+            alike += [] if own in alike else [own]
+        made = list(map(self.with_connections, alike))
+        return {name: made[alike.index(own)] for name, own in self.by_traffic.items()}
 
     def for_traffic(self, name: str) -> "Settings":
         """Returns the settings with a traffic entry's own transport, controller and queue pairs."""
         return self._for_traffic.get(name, self)
 
-    @property
+    @cached_property
     def in_use(self) -> list["Settings"]:
-        """Those of each enabled traffic entry, or without traffic the usual ones."""
-        return list(map(self.for_traffic, self.dscps)) or [self]
+        """The distinct ones of the enabled traffic entries, or without traffic the usual ones."""
+        return list({id(own): own for own in map(self.for_traffic, self.dscps)}.values()) or [self]
 
     @property
     def timeout(self) -> int:

@@ -6,7 +6,6 @@ from random import Random
 from typing import ClassVar, Literal
 
 from experiments.scenario.entries import Context, Estimate
-from experiments.scenario.names import speller
 from experiments.scenario.rows import MAX_ROWS, quantity, read_rows, two_names, whole_number
 from experiments.scenario.schema import Config
 from experiments.scenario.topologies.base import Extent
@@ -40,7 +39,7 @@ class FlowList(Flows):
             context.layout,
             read_rows(f"traffic.{self.name}.flows", self.flows, FLOW_COLUMNS, 3, context.files),
         )
-        hosts, spell = set(layout.hosts), speller(layout.ends)
+        hosts, spell = context.hosts, context.spell
         flows = []
         for record in records:
             src, dst = two_names(record, "src", "dst", spell)
