@@ -31,6 +31,7 @@ NOT_RUN = {
     r"fabriclab system-wide": "would change this machine; test_system_wide.py runs it on a /usr/local of its own",
     r"bin/mn ": "Mininet's clean-up kills processes by name",
     r"fabriclab shell": "waits for a person at the keyboard",
+    r"jupyterlab": "starts a server for a person's browser; test_notebooks.py runs the notebook",
     r"fabriclab rdma": "downloads a kernel and boots virtual machines",
     r"fabriclab validate *(#|$)": "takes minutes; test_validation.py runs its groups",
     r"--backend mininet +# the main job": "takes a minute; test_main_job.py runs it",

@@ -14,7 +14,7 @@ from experiments.reporting.tables import Table
 from experiments.reporting.template_cache import TemplateCache
 from experiments.results.reading import Result
 
-_TEMPLATES = Environment(
+TEMPLATES = Environment(
     loader=PackageLoader("experiments.reporting"),
     bytecode_cache=TemplateCache(__file__),
     autoescape=True,
@@ -66,7 +66,7 @@ class Page:
         return [table for table in (*self.tables, *self.folded) if table.rows]
 
     def html(self) -> str:
-        return _TEMPLATES.get_template("report.html").render(
+        return TEMPLATES.get_template("report.html").render(
             page=self,
             versions=sorted({run.run["versions"].get("fabriclab") or "" for run in self.runs}),
             backends=sorted({run.run["backend"] for run in self.runs}),

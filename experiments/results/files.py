@@ -176,6 +176,11 @@ def read_csv(path: Path, text_columns: Collection[str]) -> list[Row]:
         return [dict(zip(columns, map(call, parsers, row), strict=True)) for row in rows if row]
 
 
+def read_heading(path: Path) -> list[str]:
+    with path.open(newline="", encoding="utf-8") as file:
+        return next(csv.reader(file), [])
+
+
 def read_cells(path: Path, columns: Sequence[str]) -> Iterator[list[str]]:
     """Yields each row's cells in these columns as text. For a large file that is far cheaper than `read_csv`."""
     with path.open(newline="", encoding="utf-8") as file:

@@ -3,14 +3,18 @@
 import json
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from experiments.results import FORMAT
-from experiments.results.files import Row, read_cells, read_csv
-from experiments.support.errors import InputError
+from experiments.results.files import Row, read_cells, read_csv, read_heading
+from experiments.support.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 _NODE_COLUMNS = {"src", "dst", "node", "peer", "host", "where", "path", "slowest_gpu", "last_to_start"}
 _NAME_COLUMNS = {"traffic", "collective", "algorithm", "case", "folder", "variable", "name"}
@@ -29,6 +33,30 @@ _STATUS_COLUMNS = {
 }
 _TEXT_COLUMNS = _NODE_COLUMNS | _NAME_COLUMNS | _STATUS_COLUMNS
 
+# Each table's file, by its name in Python.
+_RUN_FILES = {
+    "flows": "flows.csv",
+    "collectives": "collectives.csv",
+    "steps": "steps.csv",
+    "step_collectives": "step_collectives.csv",
+    "timeline": "timeline.csv",
+    "slowdown_by_size": "slowdown.csv",
+    "events": "events.csv",
+    "ports": "ports.csv",
+    "priorities": "priorities.csv",
+    "hosts": "hosts.csv",
+    "connections": "connections.csv",
+    "hops": "hops.csv",
+    "ideal_times": "ideal.csv",
+    "host_limits": "host_limits.csv",
+    "port_series": "series/ports.csv",
+    "priority_series": "series/priorities.csv",
+    "sender_series": "series/senders.csv",
+    "controller_series": "series/controllers.csv",
+}
+_STUDY_FILES = {"runs": "runs.csv", "means": "means.csv"}
+_FILES = _STUDY_FILES | _RUN_FILES
+
 
 class _Folder:
     def __init__(self, folder: Path) -> None:
@@ -38,29 +66,50 @@ class _Folder:
     def _table(self, name: str, optional: bool = False) -> list[Row]:
         return [] if optional and not (self.folder / name).exists() else read_csv(self.folder / name, _TEXT_COLUMNS)
 
+    def _frame(self, name: str) -> "DataFrame":
+        from experiments.results.frames import frame_of
+
+        path = self.folder / _FILES[name]
+        return frame_of(self._table(_FILES[name], True), read_heading(path) if path.exists() else [], _TEXT_COLUMNS)
+
+    def _check_table_name(self, name: str, known: Collection[str]) -> None:
+        if name not in known:
+            raise InputError(f"{self.folder}: has no table named {name!r}; {suggest(str(name), known)}")
+
+    def plot(self, name: str | None = None) -> "Figure":
+        """Returns a plot as a Matplotlib figure, and without a name the report's main one."""
+        from experiments.reporting.notebook import shown_figure
+
+        return shown_figure(cast("Result | StudyResult", self), name)
+
+    def _repr_html_(self) -> str:
+        from experiments.reporting.notebook import summary_html
+
+        return summary_html(cast("Result | StudyResult", self))
+
 
 def _lazy_table(name: str, optional: bool = False) -> cached_property[list[Row]]:
-    """Returns a property that reads a CSV file on first use. An optional file that is missing has no rows."""
-    return cached_property(lambda folder: folder._table(name, optional))
+    """Returns a property that reads a table on first use. An optional file that is missing has no rows."""
+    return cached_property(lambda folder: folder._table(_FILES[name], optional))
 
 
 class Result(_Folder):
     """The results of one run."""
 
-    ports = _lazy_table("ports.csv")
-    priorities = _lazy_table("priorities.csv", optional=True)
-    hosts = _lazy_table("hosts.csv", optional=True)
-    connections = _lazy_table("connections.csv")
-    hops = _lazy_table("hops.csv")
-    port_series = _lazy_table("series/ports.csv")
-    priority_series = _lazy_table("series/priorities.csv", optional=True)
-    sender_series = _lazy_table("series/senders.csv")
-    controller_series = _lazy_table("series/controllers.csv")
-    slowdown_by_size = _lazy_table("slowdown.csv")
-    events = _lazy_table("events.csv")
-    step_collectives = _lazy_table("step_collectives.csv", optional=True)
-    ideal_times = _lazy_table("ideal.csv", optional=True)
-    host_limits = _lazy_table("host_limits.csv", optional=True)
+    ports = _lazy_table("ports")
+    priorities = _lazy_table("priorities", optional=True)
+    hosts = _lazy_table("hosts", optional=True)
+    connections = _lazy_table("connections")
+    hops = _lazy_table("hops")
+    port_series = _lazy_table("port_series")
+    priority_series = _lazy_table("priority_series", optional=True)
+    sender_series = _lazy_table("sender_series")
+    controller_series = _lazy_table("controller_series")
+    slowdown_by_size = _lazy_table("slowdown_by_size")
+    events = _lazy_table("events")
+    step_collectives = _lazy_table("step_collectives", optional=True)
+    ideal_times = _lazy_table("ideal_times", optional=True)
+    host_limits = _lazy_table("host_limits", optional=True)
 
     def __init__(self, folder: Path) -> None:
         self.summary: dict[str, Any] = json.loads((folder / "summary.json").read_bytes())
@@ -78,6 +127,18 @@ class Result(_Folder):
     @cached_property
     def timeline(self) -> list[Row]:
         return self._table("timeline.csv") if self._has_training() else []
+
+    def __repr__(self) -> str:
+        return f"<Result in {str(self.folder)!r}: {self.summary['status']}>"
+
+    def table(self, name: str) -> "DataFrame":
+        """Returns a table, such as "flows" or "port_series", as a new pandas DataFrame."""
+        self._check_table_name(name, _RUN_FILES)
+        return self._frame(name)
+
+    def table_names(self) -> list[str]:
+        """Returns the names of the tables that have rows."""
+        return [name for name, file in _RUN_FILES.items() if (self.folder / file).exists() and self.count_rows(file)]
 
     def cells(self, name: str, *columns: str) -> Iterator[list[str]]:
         """Yields some columns of a CSV file as text, without keeping its rows in memory."""
@@ -114,7 +175,7 @@ class Result(_Folder):
 class StudyResult(_Folder):
     """The results of a study: `runs` is runs.csv, and `results` opens each run that has a folder."""
 
-    means = _lazy_table("means.csv", optional=True)
+    means = _lazy_table("means", optional=True)
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -124,6 +185,29 @@ class StudyResult(_Folder):
     @cached_property
     def results(self) -> list[Result]:
         return [Result(self.folder / row["folder"]) for row in self.runs if row["folder"]]
+
+    def __repr__(self) -> str:
+        return f"<StudyResult in {str(self.folder)!r}: {len(self.runs)} runs>"
+
+    def table(self, name: str) -> "DataFrame":
+        """Returns "runs", "means", or a table of all runs together, as a new pandas DataFrame.
+
+        In the last, each row begins with its run's case, varied keys, seed and folder.
+        """
+        from experiments.results.frames import stacked
+
+        self._check_table_name(name, _FILES)
+        if name in _STUDY_FILES:
+            return self._frame(name)
+        columns = list(self.runs[0])
+        labels = [*columns[: columns.index("status")], "folder"]
+        rows = [row for row in self.runs if row["folder"]]
+        return stacked(zip(rows, (result.table(name) for result in self.results), strict=True), labels)
+
+    def table_names(self) -> list[str]:
+        """Returns the names of the tables that have rows."""
+        of_runs = {name for result in self.results for name in result.table_names()}
+        return ["runs", *(["means"] if self.means else []), *(name for name in _RUN_FILES if name in of_runs)]
 
     def stops(self) -> list[str]:
         count = sum(bool(row.get("stopped")) for row in self.runs)

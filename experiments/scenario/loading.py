@@ -35,6 +35,9 @@ class Scenario:
     document: dict[str, Any]  # as it is saved with the results
     files: InputFiles
 
+    def __repr__(self) -> str:
+        return f"<Scenario {self.name!r}: {len(self.runs)} run{'s' * (len(self.runs) > 1)}>"
+
 
 def load(
     source: str | os.PathLike[str] | Mapping[str, Any],
