@@ -7,7 +7,7 @@ from experiments.reporting.chart import Chart
 from experiments.reporting.line_styles import LineStyle, colour
 from experiments.reporting.study_styles import StudyStyles
 from experiments.reporting.study_tables import complete_runs, run_name
-from experiments.reporting.style import legend, line_of, needs_log, row_chart, use_plain_log_ticks
+from experiments.reporting.style import LOG_NOTE, legend, line_of, needs_log, row_chart, use_plain_log_ticks
 from experiments.reporting.tables import Column
 from experiments.reporting.tails import MIN_FOR_P99, tail_name
 from experiments.reporting.wording import rounded
@@ -94,12 +94,13 @@ def draw_bars(bars: Bars, rows: list[Row], columns: list[Column], styles: StudyS
         of_all = f"{tail} of {counts[0]:,} {bars.tail_of}s" if len(set(counts)) == 1 else f"{tail} {bars.tail_of}"
         keys[of_all] = _TAIL
         caption += f" The diamond and the number in brackets are the {of_all}."
-        caption += f" A p99 takes {MIN_FOR_P99} of them." * (tail == "p99 or worst")
+        if min(counts) < MIN_FOR_P99 <= max(counts):
+            caption += f" It is the worst where there are fewer than {MIN_FOR_P99}."
     if any(row["seeds"] > 1 for row in data):
         keys[INTERVAL_NAME] = INTERVAL
         caption += " All are means over the seeds."
     legend(axes, keys)
-    chart.caption, chart.data = caption + " The axis is logarithmic." * is_log, data
+    chart.caption, chart.data = caption + (LOG_NOTE if is_log else ""), data
     return chart
 
 

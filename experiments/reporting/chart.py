@@ -136,8 +136,8 @@ class Chart:
             top += height + (_TICK + _tick_lines(axes) * style.line if has_ticks else 0.06)
             if not has_ticks:
                 axes.tick_params(labelbottom=False)
-        x_label = fill(one_line(self.x_label), style.characters(0.75 * width))
-        y_label = fill(one_line(self.y_label), style.characters(1.15 * (top - tops[0])))
+        x_label = _wrapped(self.x_label, style.characters(0.75 * width))
+        y_label = _wrapped(self.y_label, style.characters(1.15 * (top - tops[0])))
         total = top + len(x_label.splitlines()) * style.line + _EDGE
         self.figure.set_size_inches(width, total)
         self._place(tops, 0.1 * width, 0.1 * width)  # the ticks depend on a panel's height
@@ -204,6 +204,12 @@ class Chart:
             places[number] = max(places[number], places[number - 1] + step)
         for number, (label, at) in enumerate(zip(labels, wanted, strict=True)):
             label.xyann = 3, 72 * (min(places[number], height - (len(places) - 1 - number) * step) - at)
+
+
+def _wrapped(text: str, most: int) -> str:
+    """Breaks a text into lines of up to `most` characters, and of about even lengths."""
+    lines = -(-len(text) // most) or 1
+    return fill(one_line(text), min(most, len(text) // lines + 6))
 
 
 def _tick_lines(axes: Axes) -> int:

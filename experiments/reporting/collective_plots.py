@@ -63,7 +63,7 @@ def _latency(result: Result, collectives: list[Row]) -> Chart:
         chart.axes.grid(axis="y")
         chart.caption = f"The time of each iteration of {traffic}, until the last rank holds the result."
     chart.caption += "".join(f" The {name} is what the hardware could give it alone." for name in best)
-    chart.caption += LOG_NOTE * is_log
+    chart.caption += LOG_NOTE if is_log else ""
     return chart
 
 

@@ -36,7 +36,7 @@ def write_combined(
     options = (["--title", title] if title else []) + (["--each-run"] if each_run else [])
     choice = choice or PlotChoice()
     options += [word for name in choice.names for word in ("--plot", name)]
-    options += ["--style", choice.style] * (choice.style != PlotChoice.style)
+    options += [] if choice.style == PlotChoice.style else ["--style", choice.style]
     with TemporaryDirectory() as name:
         scratch = Path(name)
         try:
@@ -110,4 +110,4 @@ def _fill(page: Page, subject: Result | StudyResult, folder: Path | None, each_r
 def _verdicts(sources: list[Result | StudyResult], names: list[str]) -> list[Finding]:
     """Returns the verdicts of those folders that `perf` judged against a log."""
     studies = {name: source for name, source in zip(names, sources, strict=True) if isinstance(source, StudyResult)}
-    return [Finding(" ".join(own), 0, name) for name, study in studies.items() if (own := verdict_findings(study))]
+    return [Finding(" ".join(own), runs=name) for name, study in studies.items() if (own := verdict_findings(study))]

@@ -15,6 +15,10 @@ from experiments.results.files import Row
 _MAX_CAUSES = 8
 _MAX_TREES = 3
 _BOTTLENECKS = {"nic": "its NICs", "nvlink": "NVLink", "host-copy": "copies through host memory", "latency": "latency"}
+_NEAR_IDEAL = f"Nothing took more than {HEALTHY:.0%} longer than its ideal time."
+_NO_WAIT = f"No measured wait or host-side limit added more than {HEALTHY:.0%} to any time."
+
+ALL_WELL = (_NEAR_IDEAL, _NO_WAIT)
 
 
 def findings(diagnosis: Diagnosis) -> list[str]:
@@ -33,9 +37,7 @@ def _without_a_cause(diagnosis: Diagnosis) -> list[str]:
     delays = [*diagnosis.collectives, *diagnosis.flows]
     if not all(each.is_healthy for each in delays):
         return ["Some traffic was slow, but the measurements point to no cause."]
-    verdict = f"Nothing took more than {HEALTHY:.0%} longer than its ideal time."
-    if any(map(_is_far_above_bound, delays)):
-        verdict = f"No measured wait or host-side limit added more than {HEALTHY:.0%} to any time."
+    verdict = _NO_WAIT if any(map(_is_far_above_bound, delays)) else _NEAR_IDEAL
     return [verdict, *filter(None, map(_about_healthy, diagnosis.collectives[:_MAX_CAUSES]))]
 
 

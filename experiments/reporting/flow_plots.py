@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, NullLocator
 
 from experiments.reporting.chart import Chart, Plot
 from experiments.reporting.line_styles import LineStyle
-from experiments.reporting.style import LOG_NOTE, band, curve, legend, use_plain_log_ticks
+from experiments.reporting.style import band, curve, legend, use_plain_log_ticks
 from experiments.reporting.tails import MIN_FOR_P95, MIN_FOR_P99, tail_name
 from experiments.reporting.wording import background, named_traffic, time_unit
 from experiments.results.figures import group_by, percentile, slowdown_by_size
@@ -114,7 +114,9 @@ def _cdf(panels: dict[str, Groups], styles: Mapping[str, LineStyle], results: Se
     legend(chart.axes, {name: styles[name] for groups in panels.values() for name in groups})
     traffic = named_traffic(results, dict.fromkeys(flow["traffic"] for flow in flows))
     chart.caption = f"The share of the flows of {traffic} that ended within a given time. Further left is better."
-    chart.caption += _SHADED * any(map(_has_seeds, panels.values()))
+    if any(axes.get_xscale() == "log" for axes in chart.panels):
+        chart.caption += " Times that differ widely are on a logarithmic axis."
+    chart.caption += _SHADED if any(map(_has_seeds, panels.values())) else ""
     return chart
 
 
@@ -163,5 +165,5 @@ def _slowdown(
     chart.caption = f"{title} of the flows of {traffic}, by their size: their time over what they would take alone."
     if key != "median" and tail == "p99 or worst":
         chart.caption += f" A size with fewer than {MIN_FOR_P99} flows has no p99, and shows its worst flow."
-    chart.caption += LOG_NOTE.replace("axis is", "axes are") + _SHADED * has_seeds
+    chart.caption += " The axes are logarithmic." + (_SHADED if has_seeds else "")
     return chart

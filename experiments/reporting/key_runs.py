@@ -21,16 +21,15 @@ def key_runs(study: StudyResult, measure: Measure | None) -> KeyRuns:
     results, columns = results_by_folder(study), factor_columns(study)
     groups = complete_runs(study.runs, columns)
     runs = {name: results[rows[0]["folder"]] for name, rows in groups.items()}
-    note = " Each panel is of its first seed." if study.means else ""
+    note = " Each run is shown with its first seed." if study.means else ""
     if len(runs) <= MAX_KEY_RUNS:
         return KeyRuns(runs, True, note)
     times = {name: (measure and measure.time_ns([result])) or 0 for name, result in runs.items()}
     slowest = groups[max(times, key=times.__getitem__)][0]
     alike = [name for name, rows in groups.items() if all(x.show(rows[0]) == x.show(slowest) for x in columns[:-1])]
-    which = f"the slowest, and those that differ from it only in their {columns[-1].heading}"
+    which = f"the slowest and those that differ from it only in their {columns[-1].heading}"
     if not 1 < len(alike) <= MAX_KEY_RUNS:
         ranked = sorted(alike if alike[1:] else runs, key=times.__getitem__)
-        which = "the slowest, with a middling and the fastest one" + " of its kind" * (len(ranked) < len(runs))
+        which = "the slowest, a middling one and a fast one"
         alike = [ranked[0], ranked[len(ranked) // 2], ranked[-1]]
-    note = f" These are {len(alike)} of the {len(runs)} runs: {which}.{note}"
-    return KeyRuns({name: runs[name] for name in alike}, False, note)
+    return KeyRuns({name: runs[name] for name in alike}, False, f" Of the {len(runs)} runs, this takes {which}.{note}")

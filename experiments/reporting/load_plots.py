@@ -31,7 +31,7 @@ def draw_link_load(runs: Mapping[str, Result]) -> Chart:
     tiers = {name: _tiers(result) for name, result in runs.items()}
     if "" in runs and sum(map(len, tiers[""].values())) <= _MAX_NAMED:
         return _by_name([link for own in tiers[""].values() for link in own], named_traffic(runs.values()))
-    height = panel_height(len(runs)) - 0.4 * (len(runs) > 4)
+    height = min(panel_height(len(runs)), 6.4 / len(runs) - 0.4)  # each panel has labels below it
     chart = Chart("Link load", "", "load (% of the link's rate)", height, list(runs))
     chart.has_one_x_axis, chart.data = False, []
     crowded = len(runs) > 1 or any(len(links) > _MAX_BARS for own in tiers.values() for links in own.values())
@@ -51,7 +51,7 @@ def draw_link_load(runs: Mapping[str, Result]) -> Chart:
         axes.grid(axis="y")
     chart.caption = (
         f"The load of {named_traffic(runs.values())} on each link, with a bar for each direction, grouped by tier"
-        f"{' and sorted' * crowded}. It is averaged until the run ends, so a slow run has low bars."
+        f"{' and sorted' if crowded else ''}. It is averaged until the run ends, so a slow run has low bars."
     )
     return chart
 
@@ -94,7 +94,8 @@ def _label(tier: str, links: list[_Link], room: int) -> str:
     idle = sum(not link.load for link in links)
     count = f"{idle} of {len(links)} idle"
     lines = [tier] if len(tier) <= room else tier.replace(" → ", " →\n").splitlines()
-    lines += [count if len(count) <= room else f"{idle / len(links):.0%} idle"] * bool(idle)
+    if idle:
+        lines.append(count if len(count) <= room else f"{idle / len(links):.0%} idle")
     return "\n".join(shorten(line, room) for line in lines)
 
 

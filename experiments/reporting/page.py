@@ -42,7 +42,7 @@ class Picture:
 
 @dataclass
 class Page:
-    """A report's content, in the order in which it is shown. The first picture and the first table lead."""
+    """A report's content, in the order in which it is shown. Only the first picture comes before the tables."""
 
     title: str
     runs: list[Result]
@@ -57,13 +57,14 @@ class Page:
     assumptions: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     explorer: str = ""  # from explorer_html
+    more_tables: list[Table] = field(default_factory=list)
     galleries: dict[str, list[Picture]] = field(default_factory=dict)  # of single runs, by heading
     other_plots: str = ""  # how to get those that are not here
     links: dict[str, str] = field(default_factory=dict)  # to folders beside the page, with their runs' names
     folded: list[Table] = field(default_factory=list)
 
     def all_tables(self) -> list[Table]:
-        return [table for table in (*self.tables, *self.folded) if table.rows]
+        return [table for table in (*self.tables, *self.more_tables, *self.folded) if table.rows]
 
     def html(self) -> str:
         return _TEMPLATES.get_template("report.html").render(

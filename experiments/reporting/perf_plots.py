@@ -53,7 +53,7 @@ def _draw(study: StudyResult, name: str, column: str, axis: str) -> Chart:
         axes.set_ylim(low / 1.6, high * 1.6)  # a flat curve gets a tick too
         use_plain_log_ticks(axes.yaxis)
     else:
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.grid()
     chart.caption = f"The {name} of {entry['kind']} at each size, alone on the fabric"
     chart.caption += ", beside that in the log of nccl-tests." if logged else "."

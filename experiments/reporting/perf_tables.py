@@ -15,7 +15,8 @@ def sweep_tables(study: StudyResult) -> list[Table]:
     """Returns a page's tables for a sweep that was set beside a log."""
     rows, verdict = sweep_rows(study), verdict_of(study)
     tables = [bands_table(verdict["bands"]), causes_table(verdict["causes"])] if verdict else []
-    tables += [against_table("the log", rows)] * any(row["log_time_us"] for row in rows)
+    if any(row["log_time_us"] for row in rows):
+        tables.append(against_table("the log", rows))
     return [table for table in tables if table.rows]
 
 

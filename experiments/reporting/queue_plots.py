@@ -114,7 +114,7 @@ def _draw(panels: dict[str, dict[str, PortSeries]], styles: dict[str, LineStyle]
         if is_log:
             use_log_from_zero(axes, max(1, min(typical)), 1.3 * top)
         _thresholds(chart, axes, levels[place], with_labels=not (place and _alike(levels[place], levels[place - 1])))
-    chart.caption = caption + _ABOUT_THRESHOLDS * bool(in_view) + LOG_NOTE * is_log
+    chart.caption = caption + (_ABOUT_THRESHOLDS if in_view else "") + (LOG_NOTE if is_log else "")
     if any(level > top for own in levels for level in own.values()):
         chart.caption += " A threshold with an arrow lies above the plot."
     return chart
@@ -136,7 +136,7 @@ def _thresholds(chart: Chart, axes: Axes, levels: dict[str, float], with_labels:
             curve(axes, name, axes.get_xlim(), [level] * 2, _THRESHOLD, zorder=2)
         if with_labels:
             size = f"{level:,.0f} kB" if level >= 10 else f"{level:g} kB"
-            chart.label_level(axes, f"{name} {size}{' ↑' * (level > top)}", min(level, top))
+            chart.label_level(axes, f"{name} {size} ↑" if level > top else f"{name} {size}", min(level, top))
 
 
 def draw_pauses(runs: Mapping[str, Result], end_ns: float) -> Chart:

@@ -11,7 +11,7 @@ from experiments.reporting.wording import span
 from experiments.results.figures import grouped
 
 _PARTS = re.compile(
-    r'(?P<fixed>"[^"]*"|`[^`]*`|\S+=\S+)'  # users' names, commands and settings
+    r'(?P<fixed>"[^"]*"|`[^`]*`|\S+=\S+|priority \d)'  # names, commands and settings
     r"|(?P<aside> \([^()]*\))"
     r"|(?P<node>\b[A-Za-z]+\d+\b)"
     r"|(?P<number>(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?\b)"
@@ -23,7 +23,7 @@ _MAX_ALTERNATIVES = 3
 @dataclass(frozen=True)
 class Finding:
     text: str
-    run: int  # the first that has it, by its number in the tables
+    run: int | None = None  # the first that has it, by its number in the tables, if it has a place there
     runs: str = ""  # all that have it, in words, if the page has several
     where: Sequence[str] = ()  # that run's nodes, if the text names those of others too
     alike: Sequence[str] = ()  # at other places of the same run
@@ -61,10 +61,10 @@ def _merge(texts: list[str]) -> str:
     def one_for_all(part: re.Match[str]) -> str:
         own: list[str] = list(dict.fromkeys(next(versions)))
         if len(own) == 1 or part["aside"]:
-            return own[0] * (len(own) == 1)
+            return own[0] if len(own) == 1 else ""
         if part["number"]:
             return span(sorted(own, key=lambda number: float(number.replace(",", ""))))
-        own[_MAX_ALTERNATIVES:] = ["another"] * bool(own[_MAX_ALTERNATIVES:])
+        own = [*own[:_MAX_ALTERNATIVES], "another"] if own[_MAX_ALTERNATIVES:] else own
         return f"{', '.join(own[:-1])} or {own[-1]}"
 
     return _PARTS.sub(one_for_all, texts[0])

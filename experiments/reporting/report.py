@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from experiments.analysis.explain.diagnosis import Diagnosis
-from experiments.analysis.explain.wording import first_few
 from experiments.reporting import diagnosis_text, repeats
 from experiments.reporting.answer import answer
 from experiments.reporting.assumptions import assumptions
@@ -17,10 +16,11 @@ from experiments.reporting.perf_tables import sweep_tables
 from experiments.reporting.plot_choice import PlotChoice
 from experiments.reporting.repeats import Finding
 from experiments.reporting.reproducing import commands_in_folder
+from experiments.reporting.run_tables import FABRIC
+from experiments.reporting.study_findings import study_findings
 from experiments.reporting.study_tables import MEANS, naming_columns, results_by_folder, run_name, tables_of
 from experiments.reporting.table_files import write_tables
 from experiments.reporting.tables import Column, Table
-from experiments.results.figures import grouped
 from experiments.results.files import write_result
 from experiments.results.reading import Result, StudyResult
 from experiments.support import installation
@@ -64,8 +64,11 @@ def write_report(
 
 def add_run(page: Page, result: Result, diagnosis: Diagnosis | None) -> None:
     _add_opening(page, result, [result.summary["status"]])
-    page.findings = repeats.of_run(diagnosis_text.findings(diagnosis)) if diagnosis else [Finding(LEFT_OUT, 0)]
-    page.tables = tables_of(result) + (diagnosis_text.tables(diagnosis) if diagnosis else [])
+    page.findings = repeats.of_run(diagnosis_text.findings(diagnosis)) if diagnosis else [Finding(LEFT_OUT)]
+    first, *others = tables_of(result)
+    page.tables = [first, *(table for table in others if table.title == FABRIC)]
+    page.more_tables = [table for table in others if table.title != FABRIC]
+    page.more_tables += diagnosis_text.tables(diagnosis) if diagnosis else []
 
 
 def add_comparison(page: Page, study: StudyResult, diagnose_missing: bool) -> None:
@@ -76,10 +79,10 @@ def add_comparison(page: Page, study: StudyResult, diagnose_missing: bool) -> No
     page.folded = [table for table in tables if not any(table is shown for shown in page.tables)]
     most = None if len(runs) <= _MAX_RUNS_IN_FULL else 1
     by_run = {number: findings_of(run, diagnose_missing)[:most] for number, run in runs.items()}
-    # A sweep's verdict begins in the answer, and its runs differ only in their size.
-    page.findings = [Finding(text, 0) for text in verdict_findings(study)[1:]]
-    for text, numbers, where in () if sweep_rows(study) else repeats.across_runs(by_run):
-        page.findings.append(Finding(text, numbers[0] * (text != LEFT_OUT), _which(study, numbers, names), where))
+    if sweep_rows(study):  # its verdict begins in the answer, and its runs differ only in their size
+        page.findings = [Finding(text) for text in verdict_findings(study)[1:]]
+    else:
+        page.findings = study_findings(study, by_run, names)
     columns = [Column("number", "run", decimals=0), Column("name", "name"), Column("finding", "why it took that long")]
     rows = [{"number": number, "name": names[number], "finding": " ".join(own)} for number, own in by_run.items()]
     page.folded += [Table("Findings", columns, rows), *([differences(runs, names)] if len(runs) > 1 else [])]
@@ -94,7 +97,7 @@ def add_plots(
     plots = plots_of(result, diagnosis)
     page.pictures = list(draw_plots(plots, page.title, folder, choice))
     others = ", ".join(name for name in plots if name not in {picture.name for picture in page.pictures})
-    page.other_plots = f"`fabriclab report DIR --plot NAME` also draws any of these: {others}." * bool(others)
+    page.other_plots = f"`fabriclab report DIR --plot NAME` also draws any of these: {others}." if others else ""
     if isinstance(result, Result):
         page.explorer = explorer_html({1: result}, {1: page.title})
     elif not sweep_rows(result):
@@ -109,29 +112,10 @@ def numbered_runs(study: StudyResult) -> tuple[dict[int, Result], dict[int, str]
     return {number: results[row["folder"]] for number, row in rows.items()}, names
 
 
-def _which(study: StudyResult, numbers: list[int], names: dict[int, str]) -> str:
-    """Names some runs in few words: by the values of one column, if those pick out just these runs."""
-    if len(numbers) == len(names):
-        return "Every run" * (len(names) > 1)
-    columns = naming_columns(study)
-    for chosen in [*([column] for column in reversed(columns)), columns]:
-        by_name = grouped(names, lambda number: run_name(study.runs[number - 1], chosen))  # noqa: B023
-        whole = [name for name, own in by_name.items() if name and set(own) <= set(numbers)]
-        if sum(len(by_name[name]) for name in whole) == len(numbers):
-            return _listed(whole)
-    return _listed([names[number] for number in numbers])
-
-
-def _listed(names: list[str]) -> str:
-    if not any("," in name for name in names):
-        return first_few(names)
-    return "; ".join(names[:4]) + f"; and {len(names) - 4} more" * (len(names) > 4)
-
-
 def _add_opening(page: Page, result: Result | StudyResult, statuses: list[str]) -> None:
     page.answer, page.assumptions = answer(result), assumptions(page.runs, with_path=False)
     page.notices = [
-        *["Interrupted: these results are partial."] * ("interrupted" in statuses),
+        *(["Interrupted: these results are partial."] if "interrupted" in statuses else []),
         *result.failures(),
         *result.stops(),
         *dict.fromkeys(each for run in page.runs for each in run.run["warnings"]),

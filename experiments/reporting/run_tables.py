@@ -13,8 +13,9 @@ from experiments.results.reading import Result
 from experiments.support.measurements import STEP_PARTS
 from protocols.units import SIZE
 
+FABRIC = "Fabric"
 FAIRNESS = Column("competing_fairness", "Jain's while\ncompeting", 1, 3)
-ABOUT_FAIRNESS = " Jain's index while competing is of the long flows' sending rates at the link that they share."
+ABOUT_FAIRNESS = " Jain's while competing compares the rates of the long flows that share a link, and 1 is fair."
 ABOUT_TOTALS = " Marks, CNPs, pauses and drops are totals of the whole run, over all its traffic."
 _STEP = [
     Column("gpus", "GPUs", decimals=0),
@@ -101,7 +102,9 @@ def flow_columns(rows: list[Row]) -> list[Column]:
 def about_flows(rows: list[Row], results: Sequence[Result]) -> str:
     traffic = named_traffic(results, (row["traffic"] for row in rows if row["traffic"] is not None))
     caption = f"The flows of {traffic}. Slowdown is a flow's completion time (FCT) over its time alone."
-    return caption + " Jain's index is of the slowdowns in its row." * any(row["jain_fairness"] for row in rows)
+    if any(row["jain_fairness"] for row in rows):
+        caption += " Jain's index says how even the slowdowns within a row are."
+    return caption
 
 
 def _by_size(result: Result) -> Table:
@@ -141,7 +144,7 @@ def run_tables(result: Result) -> list[Table]:
     columns = [*names, *counts, *collective_columns(collectives), *_outcomes(collectives)]
     fabric = [result.summary | result.summary["counters"] | {FAIRNESS.key: competing_fairness(result)}]
     counters = [FAIRNESS, *COUNTER_COLUMNS, RETRANSMITS, *([TRIMS] if fabric[0].get("trims") else [])]
-    about_fabric = "The whole run, over all its traffic." + ABOUT_FAIRNESS * bool(fabric[0][FAIRNESS.key])
+    about_fabric = "The whole run, over all its traffic." + (ABOUT_FAIRNESS if fabric[0][FAIRNESS.key] else "")
     of_flows = [Column("traffic", "traffic"), Column("finished", "finished"), *flow_columns(flows)]
     priorities = _priority_rows(result)
     return [
@@ -151,7 +154,7 @@ def run_tables(result: Result) -> list[Table]:
         Table("Flows", of_flows, flows, about_flows(flows, [result])),
         _by_size(result),
         Table("Events", _EVENTS, events),
-        Table("Fabric", with_values([*_FABRIC, *counters], fabric), fabric, about_fabric),
+        Table(FABRIC, with_values([*_FABRIC, *counters], fabric), fabric, about_fabric),
         Table("Priorities", with_values(_PRIORITIES, priorities), priorities),
         Table("Drops by reason", _DROPS, drops),
     ]

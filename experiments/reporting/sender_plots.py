@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from experiments.reporting.chart import Chart, Plot
 from experiments.reporting.escaping import shorten
-from experiments.reporting.line_styles import LineStyle, nth_style, style_of, traffic_styles
+from experiments.reporting.line_styles import LineStyle, colour, nth_style, style_of, traffic_styles
 from experiments.reporting.style import (
     LOG_NOTE,
     band,
@@ -120,6 +120,8 @@ def _draw(
     if _are_few(series):
         labels = {key: f"{key[1]}, {key[0]}" if len(entries) > 1 else key[1] for key in pairs}
         styles = {label: nth_style(number) for number, label in enumerate(labels.values())}
+        if len(entries) > 2:  # what differs is then the entry, and its queue pairs share a colour
+            styles = {x: replace(styles[x], colour=colour(entries.index(entry))) for (entry, _), x in labels.items()}
         caption = f"{subject} of each queue pair of {traffic}."
     else:
         labels = {key: key[0] if len(entries) <= _MAX_LINES else "all traffic" for key in pairs}
@@ -148,7 +150,7 @@ def _draw(
         axes.grid(axis="y")
     repeating = background(runs.values())
     legend(chart.axes, {f"{x} (background)" if x in repeating else x: style for x, style in styles.items()})
-    chart.caption = caption + LOG_NOTE * is_log if pairs else "No queue pair sent anything."
+    chart.caption = caption + (LOG_NOTE if is_log else "") if pairs else "No queue pair sent anything."
     return chart
 
 

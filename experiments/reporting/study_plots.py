@@ -69,7 +69,7 @@ def study_plots(study: StudyResult) -> Iterator[Plot]:
 
 def _noted(draw: Callable[[], Chart], note: str) -> Chart:
     chart = draw()
-    chart.caption += note * (len(chart.panels) > 1)
+    chart.caption += note
     return chart
 
 

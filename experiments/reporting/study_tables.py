@@ -8,6 +8,7 @@ from experiments.reporting.run_tables import (
     ABOUT_FAIRNESS,
     ABOUT_TOTALS,
     COUNTER_COLUMNS,
+    FABRIC,
     FAIRNESS,
     RETRANSMITS,
     TRIMS,
@@ -137,13 +138,14 @@ def _study_tables(study: StudyResult) -> list[Table]:
         columns = [*names, *traffic_column(rows), *flow_columns(rows)]
         tables.append(Table("Flows", columns, rows, about_flows(rows, study.results)))
     totals = _totals(runs)
-    about = ABOUT_TOTALS * bool(with_values(COUNTER_COLUMNS, runs)) + ABOUT_FAIRNESS * (FAIRNESS in totals)
+    about = ABOUT_TOTALS if with_values(COUNTER_COLUMNS, runs) else ""
+    about += ABOUT_FAIRNESS if FAIRNESS in totals else ""
     training = training_table([*names, *traffic_column(steps)], steps)
     # A run's totals stand beside its figures only where it has one row. On each of several they would seem its own.
     if tables and len(tables[0].rows) == len(runs):
         first = replace(tables[0], columns=tables[0].columns + totals, caption=tables[0].caption + about)
         return [training, first, *map(_without_empty_rows, tables[1:])]
-    fabric = Table("Fabric", [*names, *totals], runs if totals or has_failures else [], about.strip())
+    fabric = Table(FABRIC, [*names, *totals], runs if totals or has_failures else [], about.strip())
     return [training, *map(_without_empty_rows, tables), fabric]
 
 
@@ -152,7 +154,7 @@ def _totals(runs: list[Row]) -> list[Column]:
     is_cut_short = any(row.get("stopped") and row["unfinished_flows"] for row in runs)
     return [
         *with_values([FAIRNESS], runs),
-        *[Column("unfinished_flows", "unfinished\nflows", decimals=0)] * is_cut_short,
+        *([Column("unfinished_flows", "unfinished\nflows", decimals=0)] if is_cut_short else []),
         *with_values(COUNTER_COLUMNS, runs),
         *(column for column in (RETRANSMITS, TRIMS) if any(row.get(column.key) for row in runs)),
     ]

@@ -62,11 +62,12 @@ def pause_tree_chart(result: Result, trees: list[PauseTree] | None, run: str = "
         {"link": str(link), "pauses began here": link in roots, "paused (µs)": link.counters["paused_ns"] / 1000}
         for link in dict.fromkeys(roots + paused)
     ]
-    victims = [victim for tree in trees for victim in tree.victims]
     chart.caption = (
-        f"The ports that were paused under {named_traffic([result])}{f', in the run {run}' * bool(run)}. "
+        f"The ports that were paused under {named_traffic([result])}{f', in the run {run}' if run else ''}. "
         "Arrows follow the traffic, and the pauses spread against them."
-    ) + f" They held up {first_few(victims, 3)} on the way elsewhere." * bool(victims)
+    )
+    if victims := [victim for tree in trees for victim in tree.victims]:
+        chart.caption += f" They also held up flows that go elsewhere: {first_few(victims, 3)}."
     return chart
 
 

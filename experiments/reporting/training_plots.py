@@ -58,7 +58,7 @@ def _step_times(all_rows: list[Row], columns: list[Column], traffic: str) -> Cha
     in_shares = needs_log(totals)  # parts do not add up on a logarithmic axis
     factor, unit = (1000, "ms") if max(totals) < 1 else (1, "s")
     is_scaled = any(row["scale"] != 1 for row in all_rows)
-    axis = "share of the step (%)" if in_shares else f"time{' at full scale' * is_scaled} ({unit})"
+    axis = "share of the step (%)" if in_shares else f"time{' at full scale' if is_scaled else ''} ({unit})"
     chart, places = row_chart("Step time", axis, row_names(runs, columns))
     factors = [100 / total if in_shares else factor for total in totals]
     keys, ends = {part: PARTS[part] for part in parts}, [0.0] * len(data)
@@ -77,7 +77,7 @@ def _step_times(all_rows: list[Row], columns: list[Column], traffic: str) -> Cha
     legend(chart.axes, keys)
     chart.data = data
     chart.caption = f"The mean step of {traffic} in each run, split into a GPU's compute and what it waits for."
-    chart.caption += " The number of the fabric's switch ports stands for its cost." * has_ports
+    chart.caption += " The number of the fabric's switch ports stands for its cost." if has_ports else ""
     return chart
 
 

@@ -28,7 +28,9 @@ def background(results: Iterable[Result]) -> set[str]:
 
 def named_traffic(results: Collection[Result], names: Iterable[str] | None = None) -> str:
     """Lists these traffic entries, or else all that are enabled, and says which of them are background."""
+    repeating, opening = background(results), ""
     if names is None:
-        names = [entry["name"] for run in results for entry in run.scenario.get("traffic", ()) if entry["enabled"]]
-    repeating = background(results)
-    return first_few(f'{"the background traffic " * (name in repeating)}"{name}"' for name in names) or "live traffic"
+        enabled = [entry["name"] for run in results for entry in run.scenario.get("traffic", ()) if entry["enabled"]]
+        names, opening = sorted(enabled, key=repeating.__contains__), "the traffic " if set(enabled) - repeating else ""
+    quoted = (f'the background traffic "{name}"' if name in repeating else f'"{name}"' for name in names)
+    return opening + first_few(quoted) or "the hosts' own traffic"
