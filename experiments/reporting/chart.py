@@ -203,7 +203,7 @@ class Chart:
         for number in range(1, len(places)):
             places[number] = max(places[number], places[number - 1] + step)
         for number, (label, at) in enumerate(zip(labels, wanted, strict=True)):
-            label.xyann = 3, 72 * (min(places[number], height - (len(places) - 1 - number) * step) - at)
+            label.xyann = 3, 72 * (min(places[number], height - (len(places) - 0.5 - number) * step) - at)
 
 
 def _wrapped(text: str, most: int) -> str:

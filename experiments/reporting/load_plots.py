@@ -6,7 +6,7 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedFormatter, FixedLocator
 
-from experiments.reporting.chart import Chart
+from experiments.reporting.chart import Chart, Style
 from experiments.reporting.escaping import shorten
 from experiments.reporting.style import colour, panel_height, row_chart
 from experiments.reporting.wording import named_traffic, rounded
@@ -42,11 +42,7 @@ def draw_link_load(runs: Mapping[str, Result]) -> Chart:
         run = {"run": name} if name else {}
         chart.data += [run | {"tier": x.tier, "link": x.name, "load (%)": x.load} for links in listed for x in links]
         _bars(axes, drawn, crowded)
-        size = "medium" if len(own) <= 4 * chart.style.scale else "small"
-        room = chart.style.characters(0.85 * chart.style.width / len(own)) + (size == "small")
-        axes.xaxis.set_major_locator(FixedLocator([number + 0.46 for number in range(len(own))]))
-        axes.xaxis.set_major_formatter(FixedFormatter([_label(tier, links, room) for tier, links in own.items()]))
-        axes.tick_params(axis="x", length=0, labelsize=size)
+        _name_tiers(axes, own, chart.style)
         axes.set(xlim=(-0.05, len(own)), ylim=(0, 1.05 * highest or 1))
         axes.grid(axis="y")
     chart.caption = (
@@ -87,6 +83,18 @@ def _bars(axes: Axes, tiers: list[list[_Link]], crowded: bool) -> None:
             edges = [number + n * step + side for n in range(len(own)) for side in (0, width)]
             heights = [height for load in heights for height in (load, 0)][:-1]
         axes.fill_between(edges, [*heights, 0], step="post", color=colour(number), linewidth=0.8 if crowded else 0)
+
+
+def _name_tiers(axes: Axes, tiers: dict[str, list[_Link]], style: Style) -> None:
+    width = 0.85 * style.width / len(tiers)
+    if width > 0.45:
+        labels = [_label(tier, links, style.characters(width) + 1) for tier, links in tiers.items()]
+    else:  # every other one stands lower, and has its neighbours' room too
+        labels = [_label(tier, links, style.characters(2 * width) + 1) for tier, links in tiers.items()]
+        labels[1::2] = ["\n" * max(len(x.splitlines()) for x in labels[::2]) + label for label in labels[1::2]]
+    axes.xaxis.set_major_locator(FixedLocator([number + 0.46 for number in range(len(tiers))]))
+    axes.xaxis.set_major_formatter(FixedFormatter(labels))
+    axes.tick_params(axis="x", length=0, labelsize="small")
 
 
 def _label(tier: str, links: list[_Link], room: int) -> str:
