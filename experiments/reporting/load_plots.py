@@ -6,7 +6,7 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedFormatter, FixedLocator
 
-from experiments.reporting.chart import Chart
+from experiments.reporting.chart import Chart, Style
 from experiments.reporting.escaping import shorten
 from experiments.reporting.style import colour, panel_height, row_chart
 from experiments.reporting.wording import named_traffic, rounded
@@ -31,7 +31,7 @@ def draw_link_load(runs: Mapping[str, Result]) -> Chart:
     tiers = {name: _tiers(result) for name, result in runs.items()}
     if "" in runs and sum(map(len, tiers[""].values())) <= _MAX_NAMED:
         return _by_name([link for own in tiers[""].values() for link in own], named_traffic(runs.values()))
-    height = panel_height(len(runs)) - 0.4 * (len(runs) > 4)
+    height = min(panel_height(len(runs)), 6.4 / len(runs) - 0.4)  # each panel has labels below it
     chart = Chart("Link load", "", "load (% of the link's rate)", height, list(runs))
     chart.has_one_x_axis, chart.data = False, []
     crowded = len(runs) > 1 or any(len(links) > _MAX_BARS for own in tiers.values() for links in own.values())
@@ -42,16 +42,12 @@ def draw_link_load(runs: Mapping[str, Result]) -> Chart:
         run = {"run": name} if name else {}
         chart.data += [run | {"tier": x.tier, "link": x.name, "load (%)": x.load} for links in listed for x in links]
         _bars(axes, drawn, crowded)
-        size = "medium" if len(own) <= 4 * chart.style.scale else "small"
-        room = chart.style.characters(0.85 * chart.style.width / len(own)) + (size == "small")
-        axes.xaxis.set_major_locator(FixedLocator([number + 0.46 for number in range(len(own))]))
-        axes.xaxis.set_major_formatter(FixedFormatter([_label(tier, links, room) for tier, links in own.items()]))
-        axes.tick_params(axis="x", length=0, labelsize=size)
+        _name_tiers(axes, own, chart.style)
         axes.set(xlim=(-0.05, len(own)), ylim=(0, 1.05 * highest or 1))
         axes.grid(axis="y")
     chart.caption = (
         f"The load of {named_traffic(runs.values())} on each link, with a bar for each direction, grouped by tier"
-        f"{' and sorted' * crowded}. It is averaged until the run ends, so a slow run has low bars."
+        f"{' and sorted' if crowded else ''}. It is averaged until the run ends, so a slow run has low bars."
     )
     return chart
 
@@ -89,12 +85,25 @@ def _bars(axes: Axes, tiers: list[list[_Link]], crowded: bool) -> None:
         axes.fill_between(edges, [*heights, 0], step="post", color=colour(number), linewidth=0.8 if crowded else 0)
 
 
+def _name_tiers(axes: Axes, tiers: dict[str, list[_Link]], style: Style) -> None:
+    width = 0.85 * style.width / len(tiers)
+    if width > 0.45:
+        labels = [_label(tier, links, style.characters(width) + 1) for tier, links in tiers.items()]
+    else:  # every other one stands lower, and has its neighbours' room too
+        labels = [_label(tier, links, style.characters(2 * width) + 1) for tier, links in tiers.items()]
+        labels[1::2] = ["\n" * max(len(x.splitlines()) for x in labels[::2]) + label for label in labels[1::2]]
+    axes.xaxis.set_major_locator(FixedLocator([number + 0.46 for number in range(len(tiers))]))
+    axes.xaxis.set_major_formatter(FixedFormatter(labels))
+    axes.tick_params(axis="x", length=0, labelsize="small")
+
+
 def _label(tier: str, links: list[_Link], room: int) -> str:
     """Returns a tier's name and how many of its links are idle, in lines of up to `room` characters."""
     idle = sum(not link.load for link in links)
     count = f"{idle} of {len(links)} idle"
     lines = [tier] if len(tier) <= room else tier.replace(" → ", " →\n").splitlines()
-    lines += [count if len(count) <= room else f"{idle / len(links):.0%} idle"] * bool(idle)
+    if idle:
+        lines.append(count if len(count) <= room else f"{idle / len(links):.0%} idle")
     return "\n".join(shorten(line, room) for line in lines)
 
 
