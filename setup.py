@@ -5,7 +5,9 @@ compiler or with one that fails, and with FABRICLAB_COMPILE=0.
 """
 
 import os
+import re
 import shutil
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -43,14 +45,23 @@ COMPILER_FLAGS = [
     "-fno-plt",  # saves a jump in each call into Python
     "-finline-limit=300",  # mypyc's error paths make our small functions look large
     "-g0",
+    "-Wno-misleading-indentation",  # on a file this long, that check takes GCC most of a minute
     "-Wno-error",  # Clang warns that it has no -finline-limit, and mypyc makes warnings errors
+    "-Wno-attributes",  # nor does it have `optimize`
 ]
+# Much of the generated C is on no packet's path, and GCC need not spend its time on that.
+LESS_OPTIMISED = {
+    "O0": r"CPyDef_\w+__top_level__|CPyInit\w+|CPyExec_\w+|PyInit_\w+",  # these run once, at import
+    # Through these, interpreted code calls functions, makes objects and reaches their attributes.
+    "O1": r"CPyPy_\w+|(?!CPy)\w+___\w+_(?:new|vectorcall|get_\w+|set_\w+)",
+}
 
 
 class AllOrNothing(build_ext):
     """Leaves a wheel interpreted if the compiler fails. Half of the modules would not import."""
 
     def run(self) -> None:
+        self.parallel = self.parallel or os.cpu_count()  # each module has a small C file beside the large one
         try:
             super().run()
         except (CCompilerError, ExecError, PlatformError) as error:
@@ -62,10 +73,27 @@ class AllOrNothing(build_ext):
             self.extensions = []
 
 
+def compiler() -> list[str]:
+    return (os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc").split()
+
+
 def can_compile() -> bool:
-    compiler = os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc"
     headers = Path(sysconfig.get_path("include"), "Python.h")
-    return shutil.which(compiler.split()[0]) is not None and headers.exists()
+    return shutil.which(compiler()[0]) is not None and headers.exists()
+
+
+def can_use_all_cores() -> bool:
+    """Returns whether the one large C file can be compiled in parts, as GCC does with the help of make."""
+    version = subprocess.run([*compiler(), "--version"], capture_output=True, text=True, errors="replace").stdout
+    return "Free Software Foundation" in version and shutil.which("make") is not None
+
+
+def optimise_less(path: Path) -> None:
+    text = path.read_text(encoding="utf-8")
+    for level, names in LESS_OPTIMISED.items():
+        definition = rf"^(?=(?:\w[\w *]*[ *])?(?:{names})\(.*\)\s\{{$)"
+        text = re.sub(definition, f'__attribute__((optimize("{level}"))) ', text, flags=re.MULTILINE)
+    path.write_text(text, encoding="utf-8")
 
 
 def extensions() -> list[Extension]:
@@ -77,9 +105,14 @@ def extensions() -> list[Extension]:
     # The build environment holds no third-party package, and the compiler needs none.
     options = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
     modules = mypycify(options + PER_PACKET_MODULES, group_name="fabriclab", debug_level="0")
+    optimise_less(Path(modules[0].sources[0]))
     for module in modules:
         module.extra_compile_args = [*module.extra_compile_args, *COMPILER_FLAGS]
+    if can_use_all_cores():
+        modules[0].extra_compile_args.append(f"-flto={os.cpu_count() or 1}")
+        modules[0].extra_link_args = modules[0].extra_compile_args
     return modules
 
 
-setup(ext_modules=extensions(), cmdclass={"build_ext": AllOrNothing})
+if __name__ == "__main__":  # update_venv.py reads this file too
+    setup(ext_modules=extensions(), cmdclass={"build_ext": AllOrNothing})

@@ -60,7 +60,15 @@ def checkout():
     copy = Path("checkout").resolve()
     for name in (*PACKAGES, "docs", "tests", ".ci"):
         shutil.copytree(REPOSITORY / name, copy / name, ignore=shutil.ignore_patterns("__pycache__", "*.so"))
-    for name in ("MANIFEST.in", "README.md", "Vagrantfile", "fabriclab", "pyproject.toml", "setup.py"):
+    for name in (
+        "MANIFEST.in",
+        "README.md",
+        "Vagrantfile",
+        "fabriclab",
+        "pyproject.toml",
+        "setup.py",
+        "update_venv.py",
+    ):
         shutil.copy(REPOSITORY / name, copy)
     return copy
 
@@ -91,10 +99,10 @@ def test_an_sdist_is_whole_and_installs_without_a_compiler(checkout):
 
 @pytest.mark.slow
 def test_a_compiler_that_fails_leaves_an_interpreted_install(checkout):
-    """It builds a module and then fails, as one does that runs out of memory on the large file."""
+    """It builds the small files and fails on the large one, as one does that runs out of memory."""
     compiler = Path("flaky-cc").resolve()
     compiler.write_text(
-        '#!/bin/sh\necho >> "$0.calls"\n[ "$(wc -l < "$0.calls")" -le 2 ] || exit 1\n'
+        '#!/bin/sh\ncase "$*" in *__native* | --version) exit 1 ;; esac\n'
         'while [ "$1" != -o ]; do shift; done\necho junk > "$2"\n'
     )
     compiler.chmod(0o755)
