@@ -34,9 +34,9 @@ def competing_fairness(result: Result) -> float | None:
             rates.setdefault(sender, defaultdict(float))[float(time)] += float(rate)
     if len(rates) < 2:
         return None
-    senders, start, end = _most_together({sender: flows[sender] for sender in rates})
+    senders, start, end = _most_together({sender: _sending(flows[sender], own) for sender, own in rates.items()})
     # A sample covers the time since the one before, so the first one after the start reaches back too far.
-    times = [time for time in (0, *next(iter(rates.values()))) if start <= time <= end][1:]
+    times = [time for time in (0, *next(iter(rates.values()))) if start <= time < end][1:]
     sent = [sum(rates[sender][time] for time in times) for sender in senders]
     return round(jain_index(sent), 6) if len(sent) > 1 and len(times) >= _MIN_SAMPLES and any(sent) else None
 
@@ -56,11 +56,16 @@ def _on_busiest_link(result: Result, flows: dict[Sender, Row]) -> set[Sender]:
     return rivals if 2 * len(rivals) >= len(flows) and not rivals & resenders else set()
 
 
-def _most_together(flows: dict[Sender, Row]) -> tuple[list[Sender], float, float]:
-    """Returns the most flows that were under way at once, and the start and end of the longest such time."""
-    lives = {sender: (flow["start_ns"], flow["start_ns"] + (flow["fct_ns"] or inf)) for sender, flow in flows.items()}
+def _sending(flow: Row, rates: dict[float, float]) -> tuple[float, float]:
+    """Returns when a flow began to send, and the sample in which it sent its last. Its end comes a round trip later."""
+    last = max((time for time, rate in rates.items() if rate), default=inf)
+    return flow["start_ns"], inf if flow["fct_ns"] is None else last
+
+
+def _most_together(lives: dict[Sender, tuple[float, float]]) -> tuple[list[Sender], float, float]:
+    """Returns the most flows that were sending at once, and the start and end of the longest such time."""
     periods = []
     for moment in sorted({start for start, _ in lives.values()}):
-        active = [sender for sender, (start, end) in lives.items() if start <= moment < end]
-        periods.append((active, moment, min(lives[sender][1] for sender in active)))
+        active = [sender for sender, (start, end) in lives.items() if start <= moment <= end]
+        periods.append((active, moment, min((lives[sender][1] for sender in active), default=moment)))
     return max(periods, key=lambda period: (len(period[0]), period[2] - period[1]))

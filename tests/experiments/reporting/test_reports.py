@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unicodedata import normalize
 
 import pytest
 
@@ -97,6 +98,31 @@ def test_it_prints_without_its_controls(page):
     text = subprocess.run(["pdftotext", "page.pdf", "-"], capture_output=True, text=True, check=True).stdout
     assert all(words in text for words in ("Over the whole run", "rate on the wire (Gb/s)", "fabriclab run", "drops"))
     assert "Play" not in text
+
+
+def test_the_answer_and_the_main_plot_come_first_and_every_figure_has_its_number(page):
+    tops = page.execute_script(
+        "return ['#answer', 'figure', 'table'].map(each => document.querySelector(each).getBoundingClientRect().top)"
+    )
+    assert tops == sorted(tops) and tops[1] < 300
+    captions = texts(page, "figure[data-plot] figcaption")
+    assert [text.partition(".")[0] for text in captions] == [f"Figure {n + 1}" for n in range(len(captions))]
+    assert all(f'"{NAME}"' in text for text in [*texts(page, "#answer"), *captions])
+    assert sum("overloaded the port from s0 to h3" in text for text in texts(page, "#findings > li")) == 1
+    assert not any(each.is_displayed() for each in page.find_elements("css selector", "pre.scenario"))
+
+
+@pytest.mark.skipif(shutil.which("pdftotext") is None, reason="needs poppler-utils")
+def test_a_printed_figure_is_on_one_page_from_its_title_to_its_caption(page):
+    titles = page.execute_script("return [...document.querySelectorAll('figure[data-plot] img')].map(x => x.alt)")
+    Path("page.pdf").write_bytes(base64.b64decode(page.print_page()))
+    text = subprocess.run(["pdftotext", "page.pdf", "-"], capture_output=True, text=True, check=True).stdout
+    sheets = normalize("NFKC", text).split("\f")  # without ligatures
+    assert len(titles) > 2 and len(sheets) > 2
+    for number, title in enumerate(titles, 1):
+        (sheet,) = (each for each in sheets if f"Figure {number}." in each)
+        assert title.partition(":")[0] + ":" in sheet
+    assert "[[traffic]]" not in text
 
 
 def test_its_command_reproduces_the_run(page, compared):
