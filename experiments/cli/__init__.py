@@ -6,33 +6,49 @@ import os
 import signal
 import sys
 import warnings
+from pkgutil import resolve_name
 
 import click
 
-from experiments.cli.bench import bench
-from experiments.cli.doctor import doctor
-from experiments.cli.explain import explain
-from experiments.cli.exporting import export
-from experiments.cli.importing import import_scenario
-from experiments.cli.inspect import list_scenarios, new, topo
-from experiments.cli.pcap import pcap
-from experiments.cli.perf import perf
-from experiments.cli.rdma import rdma
-from experiments.cli.report import report
-from experiments.cli.run import run
-from experiments.cli.shell import shell
-from experiments.cli.system_wide import system_wide
-from experiments.cli.tune import tune
-from experiments.cli.validate import validate
-from experiments.cli.zoom import zoom
 from experiments.support.errors import FabriclabWarning, InputError
 
-_SIMULATING = [run, zoom, shell, rdma, tune, perf]
-_INSPECTING = [explain, report, pcap, list_scenarios, topo]
-_SETTING_UP = [new, import_scenario, export, system_wide, doctor, validate, bench]
+# Each command's module and function.
+_COMMANDS = {
+    "bench": "bench:bench",
+    "doctor": "doctor:doctor",
+    "explain": "explain:explain",
+    "export": "exporting:export",
+    "import": "importing:import_scenario",
+    "list": "inspect:list_scenarios",
+    "new": "inspect:new",
+    "pcap": "pcap:pcap",
+    "perf": "perf:perf",
+    "rdma": "rdma:rdma",
+    "report": "report:report",
+    "run": "run:run",
+    "shell": "shell:shell",
+    "system-wide": "system_wide:system_wide",
+    "topo": "inspect:topo",
+    "tune": "tune:tune",
+    "validate": "validate:validate",
+    "zoom": "zoom:zoom",
+}
 
 
-@click.group(commands=_SIMULATING + _INSPECTING + _SETTING_UP, context_settings={"help_option_names": ["-h", "--help"]})
+class _LazyGroup(click.Group):
+    """Imports only the command that is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For a name that is wrong, Click looks among all the commands for one like it.
+        for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
+            self.add_command(resolve_name(f"{__name__}.{_COMMANDS[name]}"))
+        return self.commands.get(cmd_name)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="fabriclab")
 def fabriclab() -> None:
     """A RoCEv2 fabric emulator and congestion-control lab.
@@ -57,6 +73,7 @@ def main() -> None:
     """Runs the command. Exits with 0 if done, 1 if the run failed, 2 for bad input or set-up, 130 if interrupted."""
     # NumPy's BLAS threads would only slow the start: nothing here multiplies matrices.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads a file of every installed package
     # A large fabric is millions of objects that all stay alive, and looking for garbage among them is slow.
     gc.set_threshold(200_000, 50, 50)
     atexit.register(gc.freeze)

@@ -17,7 +17,7 @@ set_option = click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a scenario key, as in ecn.kmin=50kB."
 )
 jobs_option = click.option(
-    "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Processes for a study. Default: the cores."
+    "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Processes for runs and plots. Default: the cores."
 )
 fidelity_option = click.option(
     "--fidelity", type=click.Choice(["packet", "flow"]), help="Simulate each packet, or use the fast flow model."

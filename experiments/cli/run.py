@@ -1,5 +1,6 @@
 """`fabriclab run`."""
 
+import gc
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,6 +79,7 @@ def run_with_progress(
     installation.note_if_interpreted()
     warnings.simplefilter("ignore", runner.FailedRunWarning)
     jobs = jobs or runner.default_jobs(scenario)
+    gc.freeze()  # the modules and the scenario stay to the end, so the collector can skip them
     try:
         with ProgressDisplay(labels) as progress:
             return runner.run(scenario, plots=not no_plots, jobs=jobs, on_progress=progress.update, **options), None

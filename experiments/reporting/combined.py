@@ -104,7 +104,7 @@ def _fill(page: Page, subject: Result | StudyResult, folder: Path | None, each_r
     for number, run in runs.items() if each_run else ():
         own = folder and folder / f"run-{number}-{file_name(names[number])}"
         plots = plots_of(run, diagnose(run) if run.summary["counters"]["pfc_pauses"] else None)
-        page.galleries[f"Run {number}: {names[number]}"] = list(draw_plots(plots, names[number], own, choice))
+        page.galleries[f"Run {number}: {names[number]}"] = draw_plots(plots, names[number], own, choice)
 
 
 def _verdicts(sources: list[Result | StudyResult], names: list[str]) -> list[Finding]:

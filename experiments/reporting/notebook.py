@@ -43,7 +43,7 @@ def summary_html(result: Result | StudyResult) -> str:
         add_comparison(page, result, diagnose_missing=False)
     plots = plots_of(result)
     main = dict([(name, plot) for name, plot in plots.items() if plot.by_default][:1])
-    page.pictures = list(draw_plots(main, page.title, None, PlotChoice(png_only=True)))
+    page.pictures = draw_plots(main, page.title, None, PlotChoice(png_only=True))
     return TEMPLATES.get_template("notebook.html").render(
         page=page, result=result, plots=list(plots), max_rows=_MAX_ROWS, max_findings=_MAX_FINDINGS
     )

@@ -10,3 +10,4 @@ class PlotChoice:
     names: tuple[str, ...] = ()  # besides the default ones, or ALL
     style: str = "screen"
     png_only: bool = False  # which takes less than half the time
+    jobs: int = 1  # the processes that draw

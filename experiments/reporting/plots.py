@@ -1,6 +1,8 @@
 """The plots of a run, a study or a sweep, by name: as a Matplotlib figure, or saved for a report."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -18,6 +20,7 @@ from experiments.reporting.study_plots import study_plots
 from experiments.results.files import write_result
 from experiments.results.reading import Result, StudyResult
 from experiments.support.errors import InputError
+from experiments.support.forks import call_all
 
 _MAX_SVG = 400_000  # bytes: a larger one would slow the page
 
@@ -50,22 +53,28 @@ def check_names(names: Collection[str], known: Collection[str], where: str) -> N
             raise InputError(f"{where}: has no plot named {name!r}; {others}")
 
 
-def draw_plots(plots: dict[str, Plot], case: str, folder: Path | None, choice: PlotChoice) -> Iterator[Picture]:
-    """Draws the default plots and the chosen ones, saves them if there is a folder, and yields them for the page."""
+def draw_plots(plots: dict[str, Plot], case: str, folder: Path | None, choice: PlotChoice) -> list[Picture]:
+    """Draws the default plots and the chosen ones, saves them if there is a folder, and returns them for the page."""
     wanted = [plot for plot in plots.values() if plot.by_default]
     wanted += [x for x in plots.values() if not x.by_default and (x.name in choice.names or ALL in choice.names)]
-    for plot in wanted:
-        with styled(choice.style):
-            chart = plot.draw()
-            figure = chart.finish(case)
-            files = {} if folder is None else save(chart, folder / f"{plot.name}.png", choice.png_only)
-            kind, content = "png", b""
-            if not choice.png_only and len(svg := files.get("svg") or render(figure, "svg")) <= _MAX_SVG:
-                kind, content = "svg+xml", svg
-            content = content or files.get("png") or render(figure, "png")
-        if folder is not None and not chart.style.has_titles:
-            write_result(folder / f"{plot.name}.tex", _as_latex(plot.name, chart.caption))
-        yield Picture(plot.name, f"{chart.title}: {case}", chart.caption, kind, content, chart.style.width)
+    if choice.jobs > 1 and not choice.png_only:  # Matplotlib would import these in each process
+        for kind in ("svg", "pdf"):
+            import_module(f"matplotlib.backends.backend_{kind}")
+    return call_all([partial(_draw, plot, case, folder, choice) for plot in wanted], choice.jobs)
+
+
+def _draw(plot: Plot, case: str, folder: Path | None, choice: PlotChoice) -> Picture:
+    with styled(choice.style):
+        chart = plot.draw()
+        figure = chart.finish(case)
+        files = {} if folder is None else save(chart, folder / f"{plot.name}.png", choice.png_only)
+        kind, content = "png", b""
+        if not choice.png_only and len(svg := files.get("svg") or render(figure, "svg")) <= _MAX_SVG:
+            kind, content = "svg+xml", svg
+        content = content or files.get("png") or render(figure, "png")
+    if folder is not None and not chart.style.has_titles:
+        write_result(folder / f"{plot.name}.tex", _as_latex(plot.name, chart.caption))
+    return Picture(plot.name, f"{chart.title}: {case}", chart.caption, kind, content, chart.style.width)
 
 
 def _as_latex(name: str, caption: str) -> str:

@@ -36,6 +36,7 @@ def write_report(
     plots: bool,
     study_size: int = 0,
     launcher: installation.Launcher | None = None,
+    jobs: int = 1,
 ) -> None:
     """Writes the page, plots and tables into the result's folder. A run of a study gives the number of its runs."""
     folder = result.folder
@@ -56,7 +57,7 @@ def write_report(
     else:
         add_run(page, result, diagnosis := diagnose_and_keep(result, plots))
     if plots and study_size <= _MAX_RUNS_DRAWN:
-        add_plots(page, result, diagnosis, folder / "plots", PlotChoice(png_only=bool(study_size)))
+        add_plots(page, result, diagnosis, folder / "plots", PlotChoice(png_only=bool(study_size), jobs=jobs))
     if not study_size:
         write_tables(page.all_tables(), folder / "tables")
     write_result(folder / "report.html", page.html())
@@ -95,7 +96,7 @@ def add_plots(
     from experiments.reporting.plots import draw_plots, plots_of
 
     plots = plots_of(result, diagnosis)
-    page.pictures = list(draw_plots(plots, page.title, folder, choice))
+    page.pictures = draw_plots(plots, page.title, folder, choice)
     others = ", ".join(name for name in plots if name not in {picture.name for picture in page.pictures})
     page.other_plots = f"`fabriclab report DIR --plot NAME` also draws any of these: {others}." if others else ""
     if isinstance(result, Result):

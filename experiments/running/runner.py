@@ -56,6 +56,7 @@ def run(
     """Runs a scenario from `load`. A run that fails warns, and has the status `failed`.
 
     A study's runs go to `jobs` local processes, or to the Dask cluster at the address `scheduler`.
+    The plots are drawn by `jobs` processes too.
     `on_mininet` gets the Mininet object of each run, when it is up and before the first frame.
     """
     _check_arguments(scenario, backend, codec, on_mininet)
@@ -80,7 +81,8 @@ def run(
             supervisor.on_progress(0, 0.0)
             execute(scenario.runs[0][1], folder, options, partial(supervisor.watch, 0), on_mininet)
             result = Result(folder)
-        write_in_time(partial(write_report, result, scenario.name), plots)
+        # Dask's client has threads, and a fork is not safe beside those.
+        write_in_time(partial(write_report, result, scenario.name, jobs=1 if scheduler else jobs), plots)
     if interrupts.requested:
         raise InterruptedRun(result)
     for failure in result.failures():

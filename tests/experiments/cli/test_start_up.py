@@ -43,5 +43,5 @@ def test_a_run_without_plots_imports_no_heavy_library_that_it_can_do_without(tra
 def test_the_processes_of_a_study_inherit_the_heavy_libraries():
     document = star(2, flow("h0", "h1", "10kB"), allreduce("ring", "4kB"), vary={"nic.mtu": [1024, 4096]})
     names = imports_of_a_run(document, "--jobs=2")
-    once = ("numpy", "numpy.random", "matplotlib", "jinja2")
+    once = ("numpy", "numpy.random", "matplotlib", "matplotlib.backends.backend_pdf", "jinja2")
     assert {name: names.count(name) for name in once} == dict.fromkeys(once, 1)
