@@ -171,7 +171,7 @@ def _compared(fast: str, slow: str, ratios: list[float]) -> str:
         return f"neither {fast} nor {slow} was always the faster"
     if ratios[-1] <= _ALIKE:
         return f"{fast} was as fast as {slow}"
-    decimals = 1 if ratios[-1] >= 1.1 else 2
+    decimals = 0 if ratios[0] >= 10 else 1 if ratios[-1] >= 1.1 else 2
     return f"{fast} was {span([f'{ratio:,.{decimals}f}' for ratio in ratios])} times as fast as {slow}"
 
 

@@ -50,7 +50,8 @@ def flow_plots(
     if by_entry and 1 < len(entries) <= _MAX_PANELS:
         panels = {entry: own for entry in entries if (own := _only(finished, entry, least=2))} or panels
     if any(panels.values()):
-        by_default = matters and max(map(_most, panels.values())) >= MIN_FLOWS
+        differ = len({flow["fct_ns"] for flow in _all(finished)}) > 1  # or it would be one upright line
+        by_default = matters and differ and max(map(_most, panels.values())) >= MIN_FLOWS
         yield Plot("fct-cdf", partial(_cdf, panels, styles, results), by_default)
 
 

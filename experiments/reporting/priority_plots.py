@@ -34,7 +34,8 @@ def _draw(result: Result, series: dict[int, list[Row]], names: tuple[str, str, s
     traffic = group_by(result.connections, "priority")
     entries = {priority: list(dict.fromkeys(str(row["traffic"]) for row in traffic[priority,])) for priority in series}
     styles: dict[str, LineStyle] = {}
-    chart = Chart(f"{what} by priority", f"time ({unit})", axis)
+    port = port_name(next(iter(series.values()))[0])
+    chart = Chart(f"{what} by priority at {port}", f"time ({unit})", axis)
     for priority, rows in series.items():
         label = f"{priority}: {', '.join(entries[priority][:2])}{', ...' if entries[priority][2:] else ''}"
         styles[label] = nth_style(len(styles))
@@ -44,7 +45,7 @@ def _draw(result: Result, series: dict[int, list[Row]], names: tuple[str, str, s
     chart.axes.set(xlim=(0, result.summary["end_ns"] / scale or 1), ylim=(0, None))
     chart.axes.grid(axis="y")
     chart.caption = (
-        f"{what} of each priority at the port {port_name(next(iter(series.values()))[0])}, where they competed most. "
+        f"{what} of each priority at the port {port}, where they competed most. "
         f"They carry {named_traffic([result], (name for own in entries.values() for name in own))}."
     )
     return chart

@@ -106,6 +106,7 @@ def legend(axes: Axes, styles: Mapping[str, LineStyle]) -> None:
     if labels:
         room, widths = current_style().characters(current_style().width), [len(label) + 7 for label in labels]
         columns = len(labels) if sum(widths) <= room else max(1, room // max(widths))
+        columns = -(-len(labels) // -(-len(labels) // columns))  # as few as need no more rows
         spacing: dict[str, Any] = {"handlelength": 2.2, "handletextpad": 0.5, "columnspacing": 1.2, "labelspacing": 0.3}
         axes.figure.legend(
             keys, labels, loc="upper left", ncols=columns, frameon=False, borderpad=0, borderaxespad=0, **spacing
