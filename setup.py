@@ -22,7 +22,7 @@ PER_PACKET_PATTERNS = """
     fabric/engine/*.py fabric/link/*.py fabric/switch/*.py fabric/nic/*.py
     fabric/server/channel.py fabric/server/host_memory.py fabric/server/nvlink.py
     fabric/network/aggregation.py fabric/network/internal_port.py fabric/network/sample.py
-    fabric/network/tracing.py
+    fabric/network/serialisation.py fabric/network/tracing.py
     fabric/flow/classes.py fabric/flow/sharing.py
     fabric/backends/frame_carrier.py fabric/backends/mac_counters.py
     protocols/balancing.py protocols/plugin.py protocols/queueing.py protocols/scheduling.py

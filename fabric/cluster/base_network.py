@@ -7,6 +7,7 @@ from itertools import product
 from random import Random
 from typing import NamedTuple
 
+from fabric.cluster.errors import NoRouteError
 from fabric.engine.clock import Clock
 from fabric.settings.settings import Settings
 from protocols.wire.flow_hash import FlowHash
@@ -22,10 +23,6 @@ class LogEntry(NamedTuple):
     kind: str
     where: str
     detail: str
-
-
-class NoRouteError(Exception):
-    pass
 
 
 class BaseNetwork(ABC):

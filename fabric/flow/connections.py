@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from fabric.cluster.base_network import NoRouteError, Ports
+from fabric.cluster.base_network import Ports
 from fabric.cluster.cluster import Path
+from fabric.cluster.errors import NoRouteError
 from fabric.flow.even_split import EvenSplit
 from fabric.flow.network import FlowNetwork
 from fabric.flow.profile import Profile

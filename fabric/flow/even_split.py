@@ -6,7 +6,7 @@ others at all times, so one link of each such class stands for all of it.
 
 from collections import Counter
 
-from fabric.cluster.base_network import NoRouteError
+from fabric.cluster.errors import NoRouteError
 from fabric.flow.network import FlowNetwork
 from fabric.flow.sharing import Link
 from topologies.layout import LinkEnd

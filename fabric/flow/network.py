@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from itertools import count
 
-from fabric.cluster.base_network import BaseNetwork, NoRouteError
+from fabric.cluster.base_network import BaseNetwork
+from fabric.cluster.errors import NoRouteError
 from fabric.engine.clock import GLOBAL_DELAY, Clock
 from fabric.flow.ports import PortParts, capacity_of
 from fabric.flow.profile import Profile

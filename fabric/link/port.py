@@ -310,14 +310,18 @@ class Port(Event):
         return own + queue.count + queue.peak_bytes + (i64(0) if inbox is None else inbox.count)
 
     @final
-    def prefetch_packets(self) -> i64:
-        """Reads the packets that it may send in its next turn, and the slot of the inbox that they will go to."""
-        total = self.latest_queue.prefetch(self.rate >> _BYTES_PER_TURN_SHIFT) if self.backlog else i64(0)
-        inbox = self.far_inbox
+    def prefetch_slots(self) -> i64:
+        """Reads the slots of its queue and of the far inbox into which its next packets will go."""
+        total, inbox = self.latest_queue.prefetch_ring(), self.far_inbox
         if inbox is not None and inbox.count < len(inbox.packets):
             packets = inbox.packets
             total += packets[inbox.count].arrival
         return total
+
+    @final
+    def prefetch_packets(self) -> i64:
+        """Reads the packets that it may send in its next turn."""
+        return self.latest_queue.prefetch(self.rate >> _BYTES_PER_TURN_SHIFT)
 
     @final
     def wire_bytes(self) -> i64:

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from operator import attrgetter
 from typing import NamedTuple
 
-from fabric.cluster.base_network import NoRouteError
 from fabric.cluster.cluster import Path
+from fabric.cluster.errors import NoRouteError
 from fabric.network.network import Network
 from fabric.nic.port import NicPort
 from fabric.nic.queue_pair import QueuePair

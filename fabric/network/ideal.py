@@ -4,15 +4,15 @@ Telemetry is left out, so that every controller is held to the same one.
 """
 
 from collections import defaultdict
-from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
 from fabric.network.connections import Connection
 from fabric.network.multipath import Multipath, PathHop
+from fabric.network.serialisation import crossing, serialisation_through, trains
 from protocols.units import NEVER
 from protocols.wire.framing import Framing
-from protocols.wire.opcodes import ACKNOWLEDGE, READ, data_opcode, response_opcode
+from protocols.wire.opcodes import ACKNOWLEDGE, READ
 from topologies.layout import LinkEnd
 
 
@@ -22,44 +22,6 @@ class Ideal(NamedTuple):
     delay: int  # the propagation to the receiver
     sending: int
     ack: int  # the last ACK's way back, or that of a READ's request
-
-
-class Train(NamedTuple):
-    """A number of equal frames that are sent in a row."""
-
-    frame_bytes: int
-    frames: int
-
-
-def trains(framing: Framing, operation: int, size: int, mtu: int) -> list[Train]:
-    def frame(first: bool, last: bool, payload: int) -> int:
-        opcode = response_opcode(first, last) if operation == READ else data_opcode(operation, first, last, False)
-        return framing.size(opcode, payload)
-
-    full, rest = divmod(size - 1, mtu)
-    last = Train(frame(full == 0, True, rest + 1), 1)
-    if not full:
-        return [last]
-    first = Train(frame(True, False, mtu), 1)
-    middle = Train(frame(False, False, mtu), full - 1)
-    return [first, middle, last] if middle.frames else [first, last]
-
-
-@lru_cache(maxsize=64)
-def serialisation_through(framing: Framing, rates: tuple[int, ...], frames: tuple[Train, ...]) -> int:
-    """Returns when the last frame leaves the last link of a store-and-forward path, leaving out propagation."""
-    done = [0] * len(rates)  # when each link has sent all the frames so far
-    for train in frames:
-        times = [framing.time(train.frame_bytes, rate) for rate in rates]
-        # The train waits at some link for the frames before it, and then moves at its slowest link's pace.
-        done = [
-            max(
-                done[wait] + sum(times[wait : hop + 1]) + (train.frames - 1) * max(times[wait : hop + 1])
-                for wait in range(hop + 1)
-            )
-            for hop in range(len(rates))
-        ]
-    return done[-1]
 
 
 def ideal_time(
@@ -74,6 +36,11 @@ def ideal_time(
     settings = network.settings.for_traffic(messages[0][0].near.traffic)
     framing, mtu = settings.transport_framing, settings.nic.mtu
     backward = framing.size(READ if operation == READ else ACKNOWLEDGE, 0)
+    if len(messages) == 1 and not spread:
+        hops, hops_back = multipath.hops_of(messages[0][0])
+        frames = [train for size in messages[0][1] for train in trains(framing, operation, size, mtu)]
+        sending = serialisation_through(framing, [hop.rate for hop in hops], frames)
+        return Ideal(_latency(hops), sending, _latency(hops_back) + _crossing(framing, hops_back, backward))
     busy: dict[frozenset[LinkEnd], int] = defaultdict(int)
     # The first and the last frame on a hop may be of different connections.
     least_before: dict[frozenset[LinkEnd], int] = defaultdict(lambda: NEVER)
@@ -81,15 +48,15 @@ def ideal_time(
     for connection, sizes in messages:
         hops, hops_back = multipath.hops_of(connection)
         frames = [train for size in sizes for train in trains(framing, operation, size, mtu)]
-        acks.append(_crossing(framing, hops_back, backward) + sum(hop.latency for hop in hops_back))
-        delays.append(sum(hop.latency for hop in hops))
+        acks.append(_crossing(framing, hops_back, backward) + _latency(hops_back))
+        delays.append(_latency(hops))
         fixed = delays[-1] + acks[-1]
         in_order = not spread or all(len(hop.links) == 1 for hop in hops)
         # When each train's first frame can start to leave the sender. In order, only the first can be first to arrive.
         starts = [0, *accumulate(train.frames * framing.time(train.frame_bytes, hops[0].rate) for train in frames)]
         firsts, lasts = (frames[:1], frames[-1:]) if in_order else (frames, frames)
         if in_order:
-            bounds.append(fixed + serialisation_through(framing, tuple(hop.rate for hop in hops), tuple(frames)))
+            bounds.append(fixed + serialisation_through(framing, [hop.rate for hop in hops], frames))
         else:
             ends = zip(starts[1:], frames, strict=True)
             bounds += [fixed + end + _crossing(framing, hops[1:], train.frame_bytes) for end, train in ends]
@@ -100,13 +67,17 @@ def ideal_time(
                 for start, each in zip(starts, firsts, strict=False)
             )
             after = (_crossing(framing, hops[number + 1 :], train.frame_bytes) for train in lasts)
-            delay_before = sum(each.latency for each in hops[:number]) + (acks[-1] if operation == READ else 0)
+            delay_before = _latency(hops[:number]) + (acks[-1] if operation == READ else 0)
             least_before[hop.links] = min(least_before[hop.links], delay_before + min(before))
             least_after[hop.links] = min(least_after[hop.links], fixed - delay_before + min(after))
     time = max(bounds + [least_before[links] + busy[links] + least_after[links] for links in busy])
     return Ideal(min(delays), time - min(delays) - min(acks), min(acks))
 
 
+def _latency(hops: list[PathHop]) -> int:
+    return sum([hop.latency for hop in hops])
+
+
 def _crossing(framing: Framing, hops: list[PathHop], frame_bytes: int) -> int:
     """Returns a frame's serialisation time on the fastest link of each hop."""
-    return sum([framing.time(frame_bytes, hop.rate) for hop in hops])
+    return crossing(framing, [hop.rate for hop in hops], frame_bytes)

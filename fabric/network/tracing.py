@@ -4,7 +4,7 @@ from typing import final
 
 from mypy_extensions import i64
 
-from fabric.cluster.base_network import NoRouteError
+from fabric.cluster.errors import NoRouteError
 from fabric.switch.forwarding import key_of
 from fabric.switch.switch import Switch
 from protocols.wire.framing import Framing

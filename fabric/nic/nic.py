@@ -51,11 +51,15 @@ class Nic(Device):
         total = super().prefetch_early() + self.ports[0].prefetch() + self.ports[0].rotation.turn
         for index in range(len(self._by_number) if len(self._by_number) <= _FEW_QUEUE_PAIRS else 0):
             queue_pair = self._by_number[index]
-            total += i64(0) if queue_pair is None else queue_pair.dscp + queue_pair.frames_received
+            total += (
+                i64(0)
+                if queue_pair is None
+                else queue_pair.dscp + queue_pair.frames_received + queue_pair.endpoint._now
+            )
         return total
 
     def prefetch(self) -> i64:
-        packets, total = self.inbox.packets, self.ports[0].prefetch_packets()
+        packets, total = self.inbox.packets, self.ports[0].prefetch_slots()
         for index in range(len(self._by_number) if len(self._by_number) <= _FEW_QUEUE_PAIRS else 0):
             queue_pair = self._by_number[index]
             total += i64(0) if queue_pair is None else queue_pair.prefetch()

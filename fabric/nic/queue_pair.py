@@ -151,7 +151,7 @@ class QueuePair(Source):
                 self.port.offer(self, now)
             if self.send_queue.acked != self._acked:
                 self._complete_sends(now)
-        if self.receives and self.receive_queue.completed and not self._delivering:
+        if self.receives and len(self.receive_queue.completed) and not self._delivering:
             self._deliver(now)
 
     def _deliver(self, now: i64) -> None:

@@ -77,13 +77,19 @@ class Switch(Device):
         total += self.event_queue.tournament.prefetch() + self.ingress.buffer.free + self._hash.seed
         for number in range(self._port_count):
             total += ports[number].prefetch() + ports[number].rate_code
-        for slot in range(self.inbox.count):
-            destination = switch_of(packets[slot].dst)
-            total += i64(table[destination]) if 0 <= destination < len(table) else i64(0)
-            group = groups[packets[slot].ingress_key * PRIORITIES + priority_of(packets[slot].dscp)]
-            total += i64(0) if group is None else group.held + group.peak_bytes
         for number in range(self._port_count):
-            total += ports[number].prefetch_packets()
+            total += ports[number].prefetch_slots()
+        for slot in range(self.inbox.count):
+            destination, port = switch_of(packets[slot].dst), packets[slot].ingress_key
+            group = groups[port * PRIORITIES + priority_of(packets[slot].dscp)]
+            total += i64(0) if group is None else group.held + group.peak_bytes
+            if 0 <= destination < len(table):
+                total += i64(table[destination])
+            elif not ports[port].pending:  # a pause frame, which may resume that port
+                total += ports[port].prefetch_packets()
+        for number in range(self._port_count):
+            if ports[number].pending:
+                total += ports[number].prefetch_packets()
         return total
 
     def receive(self, packet: Packet, port_number: i64, now: i64) -> None:

@@ -43,10 +43,13 @@ class SharedBuffer:
     def threshold(self, account: Account) -> float:
         return float(account.xoff) if account.xoff else account.alpha * float(self.free)
 
+    def _is_within_threshold(self, account: Account, amount: i64) -> bool:
+        return amount <= account.xoff if account.xoff else float(amount) <= account.alpha * float(self.free)
+
     def admit(self, account: Account, size: i64) -> bool:
         in_pool = account.held + size - account.reserve
         if in_pool <= 0 or (
-            in_pool - account.in_pool <= self.free - self.cnp_reserve and float(in_pool) <= self.threshold(account)
+            in_pool - account.in_pool <= self.free - self.cnp_reserve and self._is_within_threshold(account, in_pool)
         ):
             self._hold(account, size)
             account.peak_bytes = max(account.peak_bytes, account.held)
@@ -75,7 +78,9 @@ class SharedBuffer:
         account.in_pool = in_pool
 
     def must_pause(self, account: Account) -> bool:
-        return account.in_headroom > 0 or (account.in_pool > 0 and float(account.in_pool) >= self.threshold(account))
+        if account.in_headroom or not account.in_pool:
+            return account.in_headroom > 0
+        return account.in_pool >= account.xoff if account.xoff else float(account.in_pool) >= self.threshold(account)
 
     def stays_paused(self, account: Account, stuck: i64, freed: i64) -> bool:
         """Returns whether a pause would last if only `stuck` bytes remained and the pool gained `freed` bytes."""
@@ -86,4 +91,4 @@ class SharedBuffer:
     def may_resume(self, account: Account) -> bool:
         if account.in_headroom:
             return False
-        return account.in_pool == 0 or float(account.in_pool + account.xon_offset) <= self.threshold(account)
+        return account.in_pool == 0 or self._is_within_threshold(account, account.in_pool + account.xon_offset)

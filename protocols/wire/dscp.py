@@ -18,11 +18,14 @@ class DscpMap:
     """Holds one word for each bit of the priority, so that a look-up touches no other object."""
 
     def __init__(self, priorities: list[int]) -> None:
+        self._is_by_top_bits = all([priority == dscp >> 3 for dscp, priority in enumerate(priorities)])
         self._low = bit_mask([each & 1 != 0 for each in priorities])
         self._middle = bit_mask([each & 2 != 0 for each in priorities])
         self._high = bit_mask([each & 4 != 0 for each in priorities])
 
     def priority(self, dscp: i64) -> i64:
+        if self._is_by_top_bits:
+            return dscp >> 3
         return self._low >> dscp & 1 | (self._middle >> dscp & 1) << 1 | (self._high >> dscp & 1) << 2
 
 

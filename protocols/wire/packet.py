@@ -137,6 +137,12 @@ class PacketQueue:
         return packet
 
     @final
+    def prefetch_ring(self) -> i64:
+        """Reads the start of its ring, where the reference count is, and its next free slot."""
+        ring = self._ring
+        return ring[self._first + self.count & len(ring) - 1].ingress_key if len(ring) else i64(0)
+
+    @final
     def prefetch(self, most_bytes: i64) -> i64:
         """Reads about that many bytes of its first packets, so that they are in the cache when their turn comes."""
         ring = self._ring

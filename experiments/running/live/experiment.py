@@ -20,7 +20,7 @@ from experiments.scenario.validation import validate
 from experiments.support.errors import InputError
 from experiments.workloads.traffic import Traffic
 from fabric.backends.live.retuning import retune
-from fabric.cluster.base_network import NoRouteError
+from fabric.cluster.errors import NoRouteError
 from fabric.engine.clock import Failure
 from fabric.network.sample import Sample
 from fabric.settings.settings import Settings

@@ -1,0 +1,5 @@
+"""What can go wrong when a path is looked up."""
+
+
+class NoRouteError(Exception):
+    pass
