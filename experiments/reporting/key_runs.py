@@ -6,7 +6,7 @@ from experiments.reporting.measures import Measure
 from experiments.reporting.study_tables import complete_runs, factor_columns, results_by_folder
 from experiments.results.reading import Result, StudyResult
 
-MAX_KEY_RUNS = 8
+_MAX_RUNS = 8
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,13 @@ def key_runs(study: StudyResult, measure: Measure | None) -> KeyRuns:
     groups = complete_runs(study.runs, columns)
     runs = {name: results[rows[0]["folder"]] for name, rows in groups.items()}
     note = " Each run is shown with its first seed." if study.means else ""
-    if len(runs) <= MAX_KEY_RUNS:
+    if len(runs) <= _MAX_RUNS:
         return KeyRuns(runs, True, note)
     times = {name: (measure and measure.time_ns([result])) or 0 for name, result in runs.items()}
     slowest = groups[max(times, key=times.__getitem__)][0]
     alike = [name for name, rows in groups.items() if all(x.show(rows[0]) == x.show(slowest) for x in columns[:-1])]
     which = f"the slowest and those that differ from it only in their {columns[-1].heading}"
-    if not 1 < len(alike) <= MAX_KEY_RUNS:
+    if not 1 < len(alike) <= _MAX_RUNS:
         ranked = sorted(alike if alike[1:] else runs, key=times.__getitem__)
         which = "the slowest, a middling one and a fast one"
         alike = [ranked[0], ranked[len(ranked) // 2], ranked[-1]]

@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 from nccl_logs import log_lines, saved
 
+from experiments import open_result
 from experiments.reporting.answer import answer
 from experiments.reporting.combined import write_combined
 from experiments.reporting.repeats import across_runs, of_run
 from experiments.reporting.study_tables import class_names, tables_of
 from experiments.results.fairness import competing_fairness
-from support import EXAMPLES, allreduce, cli, flow, incast, loss, star
+from support import EXAMPLES, REPOSITORY, allreduce, cli, flow, incast, loss, star
 
 # 10 MB take 816 µs at 100 Gb/s, with 82 bytes of overhead on each 4,096, and the last ACK 4.7 µs more.
 ALONE = star(5, flow("h0", "h4", "10MB", name="copy"), fidelity="flow")
@@ -139,6 +140,14 @@ def test_findings_that_differ_in_numbers_and_a_node_are_said_once():
 def test_findings_about_quite_other_nodes_stay_apart():
     findings = {1: ["h1 and h2 met at s1."], 2: ["h3 and h4 met at s2."], 3: ["h1 and h2 met at s1."]}
     assert across_runs(findings) == [(findings[1][0], [1, 3], ()), (findings[2][0], [2], ())]
+
+
+def test_a_study_of_the_first_release_gets_an_answer_and_its_tables():
+    study = open_result(REPOSITORY / "tests/fixtures/format-1/study")
+    assert "competing_fairness" not in study.runs[0]
+    mean_step = sum(row["step_ns"] for row in study.runs) / 2
+    assert numbers_in(answer(study))[0] == pytest.approx(mean_step / 1000, abs=0.005)
+    assert [row["pauses"] for row in printed(study)["All-reduce"]] == [str(row["pfc_pauses"]) for row in study.runs]
 
 
 @pytest.mark.slow
