@@ -98,6 +98,7 @@ class Chart:
         self.style, self.title, self.x_label, self.y_label = current_style(), title, x_label, y_label
         self.caption = ""  # what is drawn, and of which traffic
         self.data: list[Row] | None = None  # for the CSV file, which otherwise gets the points of each line
+        self.y_column = y_label  # the heading of those points' values
         self.has_one_x_axis = True
         self.names = list(panels)
         self.heights = [height * self.style.scale] * len(panels)

@@ -33,7 +33,7 @@ def save(chart: Chart, path: Path, png_only: bool = False) -> dict[str, bytes]:
     for kind, content in contents.items():
         write_result(path.with_suffix(f".{kind}"), content)
     if not png_only:
-        columns = list(chart.data[0]) if chart.data else ["series", chart.x_label or "x", chart.y_label or "y"]
+        columns = list(chart.data[0]) if chart.data else ["series", chart.x_label or "x", chart.y_column or "y"]
         rows = (
             (point for axes in chart.panels for point in _points(axes))
             if chart.data is None

@@ -30,12 +30,18 @@ _PAGE = 7.4  # inches for the panels of one figure, so that it fits a sheet with
 
 @contextmanager
 def plot(
-    path: Path, title: str, x_label: str, y_label: str, height: float = 3.6, data: list[Row] | None = None
+    path: Path,
+    title: str,
+    x_label: str,
+    y_label: str,
+    height: float = 3.6,
+    data: list[Row] | None = None,
+    y_column: str = "",
 ) -> Iterator[Axes]:
     """Yields the axes of a plot that belongs to no report, and saves it. One of anything but lines gives its `data`."""
     with styled():
         chart = Chart(title, x_label, y_label, height - 1)
-        chart.data = data
+        chart.data, chart.y_column = data, y_column or y_label
         yield chart.axes
         chart.finish()
         save(chart, path)

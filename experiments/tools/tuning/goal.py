@@ -14,7 +14,8 @@ from experiments.workloads.flows.workload import Flows
 from experiments.workloads.traces.workload import TraceWorkload
 from experiments.workloads.training.workload import Training
 
-# Each objective's kind of traffic, its label, and its value in a run. The first that fits is the default.
+# Each objective's kind of traffic, its column in the plot's data, and its value in a run.
+# The first that fits is the default.
 OBJECTIVES: dict[str, tuple[type | UnionType, str, Callable[[Result], float]]] = {
     "step-time": (Training | TraceWorkload, "step time (µs)", lambda run: step_figures(run.steps)["step_ns"] / 1000),
     "allreduce-p99": (
@@ -46,8 +47,13 @@ class Goal:
     has_limits: bool = True  # the flow model has no drops or pauses to limit
 
     @property
-    def label(self) -> str:
+    def column(self) -> str:
         return OBJECTIVES[self.objective][1]
+
+    @property
+    def label(self) -> str:
+        """Its name in a sentence or on an axis. The p99 of fewer than 100 values is only the worst of them."""
+        return self.column.replace("p99", "tail")
 
     def score(self, results: list[Result], seeds: int) -> Score:
         is_complete = len(results) == seeds and all(each.ran_to_its_end for each in results)

@@ -24,7 +24,7 @@ def draw_trade_off(search: Search, path: Path) -> None:
     if not goal.has_limits:
         title, x_label = "What each trial gained", "trial (number)"
     numbers = {id(each): number for number, each in enumerate(search.candidates)}
-    with plot(path, title, x_label, goal.label) as axes:
+    with plot(path, title, x_label, goal.label, y_column=goal.column) as axes:
         for name, own, marker, size, shade in groups:
             if ys := [each.score.mean for each in own if each.score.mean]:
                 xs = [numbers[id(x)] if x.score.paused is None else x.score.paused for x in own if x.score.mean]
