@@ -73,9 +73,12 @@ def run_with_progress(
     """Runs a scenario with the options of `runner.run`. Returns the result, and a message if it was interrupted."""
     from experiments.cli.display import ProgressDisplay
     from experiments.running import runner
+    from experiments.scenario.limits import describe_if_large
     from experiments.support import installation
 
     installation.note_if_interpreted()
+    if size := describe_if_large([plan.size for _, plan in scenario.runs]):
+        click.echo(f"note: {size}", err=True)
     warnings.simplefilter("ignore", runner.FailedRunWarning)
     jobs = jobs or runner.default_jobs(scenario)
     try:

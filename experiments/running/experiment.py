@@ -91,7 +91,7 @@ class Experiment(ABC):
 
     @staticmethod
     def link_background(entry: Workload, traffic: Traffic, others: list[Traffic]) -> None:
-        for other in others:
+        for other in others if entry.background_of() else ():
             if other.name == entry.background_of():
                 traffic.repeat_until(other)
 

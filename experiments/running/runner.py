@@ -15,7 +15,6 @@ from experiments.running.execution import BACKENDS, OnMininet, Options, execute,
 from experiments.running.reports import write_in_time
 from experiments.running.studies.conductor import conduct
 from experiments.running.studies.task import Pool, Supervisor, run_here
-from experiments.scenario.limits import estimate
 from experiments.scenario.loading import Scenario
 from experiments.support.errors import FabriclabWarning, InputError, suggest
 from experiments.support.interrupts import Interrupts
@@ -91,7 +90,7 @@ def run(
 def default_jobs(scenario: Scenario) -> int:
     """Returns the number of cores, or of runs that fit `limits.memory` together if that is less."""
     plans = [plan for _, plan in scenario.runs]
-    fitting = (each.config.limits.memory // estimate(each.config, each.shape.extent())[1] for each in plans)
+    fitting = (each.config.limits.memory // each.size.memory for each in plans)
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return max(1, min(cores, *map(int, fitting)))
 

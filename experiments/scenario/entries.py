@@ -55,9 +55,16 @@ class Context:
 
 class Estimate(NamedTuple):
     packets: float = 0  # of data, each counted once
-    connections: float = 0
+    connections: float = 0  # that are open at once, each with its entry's queue pairs
     other_bytes: float = 0  # of memory
-    transfers: float = 0  # that the flow model would run, with each rank's part in a collective as one
+    transfers: float = 0  # flows, each rank's part in each collective, and each pass of a GPU
+    row_bytes: float = 0  # of memory for rows of results, which grow as it goes on
+    time: float = 0  # that it takes at the least
+
+    def repeated(self, times: float) -> Estimate:
+        """Returns the size of doing it that often, one after another."""
+        grown = {name: times * getattr(self, name) for name in ("packets", "transfers", "row_bytes", "time")}
+        return self._replace(**grown)
 
 
 class Workload(Table):

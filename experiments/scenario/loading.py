@@ -12,6 +12,7 @@ from experiments.scenario.built_in import built_in_scenarios
 from experiments.scenario.inputs import InputFiles, from_current_folder
 from experiments.scenario.kinds import CONTROLLERS
 from experiments.scenario.letter_case import dotted_key, in_lower_case
+from experiments.scenario.limits import check_memory, study_warnings
 from experiments.scenario.overrides import apply, flatten
 from experiments.scenario.plan import NO_TRAFFIC, Plan, make_plan
 from experiments.scenario.python_values import plain
@@ -149,15 +150,22 @@ def _load(
         replace(each, varied=typed.varied)
         for each, typed in zip(study.combinations(), as_typed.combinations(), strict=True)
     ]
-    documents, plans = map(
-        list, zip(*(_plan(document, each, path.parent, replaced or {}) for each in combinations), strict=True)
-    )
+    documents, plans, kept = [], [], 0.0
+    for each in combinations:
+        own, plan = _plan(document, each, path.parent, replaced or {})
+        documents.append(own)
+        plans.append(plan)
+        if study and not each.seed_offset:  # the first seed stands for the others, which take as long to load
+            kept += plan.size.kept_bytes * (study.seeds or 1)
+            subject = "to hold the flows and iterations of all its runs, this study"
+            check_memory(subject, kept, plan.config.limits.memory, "")
     runs = list(zip(combinations, plans, strict=True))
     messages += [message for _, plan in runs for message in plan.warnings]
     messages += _unused_plugin_tables(documents, plans, named, expected)
     if not study:
         plan = runs[0][1]
         return Scenario(path.stem, runs, False, plan.document(), plan.files), messages
+    messages += study_warnings([plan.size for plan in plans], plans[0].config.limits)
     files = InputFiles(path.parent)
     for _, plan in runs:
         files.include(plan.files)

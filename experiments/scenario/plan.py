@@ -11,7 +11,7 @@ from experiments.scenario.device_settings import device_settings
 from experiments.scenario.entries import Context
 from experiments.scenario.fidelity import check_flow_model_can_run, flow_model_warnings
 from experiments.scenario.inputs import InputFiles
-from experiments.scenario.limits import check_size
+from experiments.scenario.limits import RunSize, check_size
 from experiments.scenario.names import respelled, speller
 from experiments.scenario.registry import Choice
 from experiments.scenario.schema import Config, Storage
@@ -50,6 +50,7 @@ class Plan:
     files: InputFiles
     choices: list[Choice]
     warnings: list[str]
+    size: RunSize  # as it is estimated
     originals: dict[str, str] = field(default_factory=dict)  # in a study: the user's own file for each of its copies
 
     @property
@@ -132,8 +133,8 @@ def make_plan(document: dict[str, Any], folder: Path) -> Plan:
     config, settings = with_traffic(config, settings, context)
     check_classes(settings, layout)
     checks.check_switches(settings, layout)
-    check_size(config, shape.extent(), layout)
+    size = check_size(config, shape.extent(), layout)
     if config.fidelity == "flow":
         check_flow_model_can_run(config, settings, layout)
     warnings = (flow_model_warnings if config.fidelity == "flow" else warnings_about)(config, settings, layout)
-    return Plan(config, shape, settings, files, choices, [*warnings, *context.warnings])
+    return Plan(config, shape, settings, files, choices, [*warnings, *context.warnings], size)

@@ -38,11 +38,12 @@ class Series(Table):
 
 class Limits(Table):
     packets: Annotated[int, Field(ge=1)] = 10**9
-    """estimated as the traffic's bytes over the MTU, without ACKs, retransmissions and repeats of background flows"""
+    """estimated as the traffic's bytes over the MTU or a smaller `slice`, without ACKs and retransmissions"""
     transfers: Annotated[int, Field(ge=1)] = 10**8
-    """the same for the flow model: its flows, and each rank's part in each collective"""
+    """flows, each rank's part in each collective, and each GPU's passes of a training step"""
     memory: Size = written("8GiB")
-    """estimated from ports, route tables, connections and carried tensors; not from queues that grow"""
+    """estimated from ports, route tables, queue pairs, tensors, packets in flight and rows of results; not from
+    queues that grow"""
     ideal_hops: Annotated[int, Field(ge=0)] = 10**6
     """a collective with up to this many packet hops in an iteration is run once more, alone, to give
     [`explain`](explain.md) its ideal time"""

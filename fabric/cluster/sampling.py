@@ -15,6 +15,10 @@ MIN_SAMPLES = 32
 PORT_SAMPLES_IN_ALL = 131_072  # large fabrics are sampled less often
 
 
+def samples_kept(ports: int) -> int:
+    return max(MIN_SAMPLES, min(MAX_SAMPLES, PORT_SAMPLES_IN_ALL // ports & ~1))
+
+
 class Timed(Protocol):
     @property
     def time(self) -> int: ...
@@ -25,7 +29,7 @@ S = TypeVar("S", bound=Timed)
 
 class Sampling(ABC, Generic[S]):
     def __init__(self, clock: Clock, ports: int) -> None:
-        self.limit = max(MIN_SAMPLES, min(MAX_SAMPLES, PORT_SAMPLES_IN_ALL // ports & ~1))
+        self.limit = samples_kept(ports)
         self.interval = FIRST_INTERVAL
         self.samples: list[S] = []
         self._timer = Timer(clock.globals, self._sample)

@@ -36,5 +36,8 @@ class Topology(TableWithPlugins):
     def resolve(self, files: InputFiles, seed: int) -> tuple[Self, Shape]:
         """Reads what the table names. Returns the table with its defaults filled in, and the fabric's shape."""
 
+    def ports_per_host(self) -> int:
+        return 1
+
     def gpus_per_server(self) -> int:
         return 1

@@ -73,6 +73,9 @@ class LeafSpine(Tiered):
     host_links: Count = 1
     spine_links: Count = 1
 
+    def ports_per_host(self) -> int:
+        return self.host_links * (1 if self.kind == "leaf-spine" else 2)
+
     def extent(self) -> Extent:
         leaf = self.hosts_per_leaf * self.host_links + self.spines * self.spine_links
         spine = self.leaves * self.spine_links * (2 if self.kind == "dual-tor" else 1)
@@ -116,6 +119,9 @@ class Rail(Tiered):
 
     def gpus_per_server(self) -> int:
         return self.rails
+
+    def ports_per_host(self) -> int:
+        return self.planes
 
     def extent(self) -> Extent:
         leaves = -(-self.servers // self.servers_per_leaf) * self.rails

@@ -107,7 +107,7 @@ def within_reach(
             if "the flow model cannot run" not in str(error):
                 raise
         else:
-            packets = sum(estimate(plan.config, plan.shape.extent())[0] for plan in plans)
+            packets = sum(estimate(plan.config, plan.shape.extent()).packets for plan in plans)
             if packets <= _MOST_PACKETS:
                 return sweep, sizes
             notes.append(

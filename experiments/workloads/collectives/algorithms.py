@@ -47,6 +47,10 @@ class Ring(_Symmetric):
         return lambda root: (Chain(group, root, -1), Chain(group, root, 1))
 
     @classmethod
+    def peers(cls, ranks: int) -> int:
+        return 1
+
+    @classmethod
     def messages(cls, ranks: int, size: float) -> int:
         return 2 * ranks if size > 4 * ranks else 2
 

@@ -1,12 +1,11 @@
-"""Finds the algorithm that a scenario names for a collective, and estimates the traffic that it makes."""
+"""Finds the algorithm that a scenario names for a collective."""
 
-from experiments.scenario.entries import Context, Estimate
+from experiments.scenario.entries import Context
 from experiments.scenario.kinds import ALGORITHMS
 from experiments.scenario.registry import Choice
-from experiments.scenario.schema import Config
 from experiments.support.errors import InputError
-from experiments.workloads.collectives.algorithm import PATTERNS, Algorithm
-from experiments.workloads.collectives.algorithms import AsNccl, Direct
+from experiments.workloads.collectives.algorithm import Algorithm
+from experiments.workloads.collectives.algorithms import AsNccl
 from fabric.settings.fields import Table
 
 
@@ -30,16 +29,3 @@ def choose_algorithm(key: str, name: str, collective: str, entry: Table, context
         raise InputError(f"{key}: an all-to-all has no trees, so it cannot use {choice.table_name}")
     context.choices.append(choice)
     return choice
-
-
-def collective_estimate(
-    collective: str, algorithm: type[Algorithm], ranks: int, per_server: int, size: float, config: Config
-) -> Estimate:
-    """Returns the size of one operation, whose ranks lie `per_server` to a server."""
-    if algorithm is AsNccl and collective == "all-to-all":
-        algorithm = Direct
-    pattern, peers = PATTERNS[collective], algorithm.peers(ranks)
-    sent = (ranks - 1) * size * (pattern.reduces + pattern.spreads)
-    leaving = 0 if ranks <= per_server else 1 / per_server if algorithm.keeps_within_servers else 1
-    packets = sent * leaving / config.nic.mtu + sent * (per_server > 1) / config.server.transfer
-    return Estimate(max(packets, ranks * algorithm.messages(ranks, size)), ranks * peers)

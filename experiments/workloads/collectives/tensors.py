@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from experiments.support.errors import InputError
 from experiments.support.measurements import TensorCheck
-from experiments.workloads.collectives.workload import Collective
+from experiments.workloads.collectives.workload import MAX_AUTO_TENSOR_BYTES, Collective
 from protocols.reduction.arithmetic import Reduction, float_limits
 from protocols.reduction.data_types import NARROW_FLOATS, DataType
 from protocols.wire.message import split
 
-MAX_AUTO_TENSOR_BYTES = 256 * 2**20  # over all ranks
 _MAX_SEPARATE_BYTES = 32 * 2**20
 
 Array = NDArray[Any]

@@ -18,19 +18,23 @@ from experiments.workloads.collectives.choosing import (
     algorithm_class,
     algorithms_for,
     choose_algorithm,
-    collective_estimate,
 )
+from experiments.workloads.collectives.estimate import Division, collective_estimate
 from experiments.workloads.collectives.nccl.checks import check_rails, check_variables
 from experiments.workloads.traffic import Traffic
 from fabric.cluster.cluster import Cluster
 from fabric.settings.fields import AUTO, Count, CountOrAuto, PositiveSizeOrAuto, Size, TableWithPlugins, written
+from fabric.settings.nccl import MAX_CHANNELS
 from fabric.settings.settings import Settings
 from protocols.reduction.data_types import ELEMENT_BYTES, NARROW_FLOATS, DataType, Operation
 from protocols.transport import Endpoint
 from topologies.routing.trees import aggregation_trees
 
 MAX_TENSOR_BYTES = 2**40
-_TENSOR_COPIES = 5  # that a run keeps in memory
+MAX_AUTO_TENSOR_BYTES = 256 * 2**20  # over all ranks
+_TENSOR_COPIES = 3  # that a run keeps in memory
+_ROW_BYTES = 1300  # of collectives.csv, once the report has read it
+_HOPS_OF_A_PACKET = 8  # with its ACK
 
 
 def _flag_or_auto(value: object) -> object:
@@ -156,6 +160,11 @@ class Collective(Workload, TableWithPlugins):
         if choice.cls is AsNccl and self.enabled:
             check_rails(context)
             context.warnings += check_variables(key, self.kind, ranks, settings, layout)
+        if self.enabled and (self.channels or 0) > MAX_CHANNELS and tensors is None:
+            context.warnings.append(
+                f"{key}.channels: each of the {self.channels:,} has its own queue pairs at every rank, for "
+                f"{(self.size or 0) // (self.channels or 1):,} B of the tensor; NCCL uses at most {MAX_CHANNELS}"
+            )
         checked = choice.filled(self, "algorithm").model_copy(
             update={"ranks": ranks, "dtype": self.dtype if self.input else dtype}
         )
@@ -165,9 +174,16 @@ class Collective(Workload, TableWithPlugins):
     def estimate(self, config: Config, extent: Extent) -> Estimate:
         ranks, size = len(self.ranks or ()) or extent.hosts, self.size or 0
         cls: type[Algorithm] = self._choice.cls if self._choice else algorithm_class(self.algorithm)
-        one = collective_estimate(self.kind, cls, ranks, min(ranks, config.gpus_per_server), size, config)
-        tensors = _TENSOR_COPIES * ranks * size if self.tensors is True else 0
-        return Estimate(self.iterations * one.packets, one.connections, tensors, self.iterations * one.connections)
+        size = size if self._tensors is None else self._tensors[0].nbytes
+        division = Division(self.channels, self.slice, len(self.parameter_servers or ()) or 1)
+        one = collective_estimate(self.kind, cls, ranks, min(ranks, config.gpus_per_server), size, config, division)
+        is_small = self.tensors == AUTO and ranks * size <= MAX_AUTO_TENSOR_BYTES and config.fidelity == "packet"
+        tensors = _TENSOR_COPIES * ranks * size if is_small or self.tensors is True or self.input else 0
+        # For its ideal time, a small one is built once more.
+        builds = 2 if _HOPS_OF_A_PACKET * one.packets <= config.limits.ideal_hops else 1
+        return one._replace(
+            connections=builds * one.connections, other_bytes=builds * one.other_bytes + tensors, row_bytes=_ROW_BYTES
+        ).repeated(self.iterations)
 
     def uses_nvlink(self) -> bool:
         return self._choice is not None and not self._choice.cls.runs_in_switches

@@ -5,7 +5,7 @@ from collections import Counter
 from experiments.scenario.entries import Estimate
 from experiments.scenario.schema import Config
 from experiments.workloads.collectives.algorithms import AsNccl, Direct, Ring
-from experiments.workloads.collectives.choosing import collective_estimate
+from experiments.workloads.collectives.estimate import collective_estimate
 from experiments.workloads.traces.groups import Collective, collectives_by_group
 from experiments.workloads.traces.schedule import Schedule
 
@@ -34,9 +34,9 @@ def estimate_replay(schedule: Schedule, steps: int, traced: int, config: Config)
         edges += sum(one.connections for one, _ in sizes)
         transfers += len(collectives) * len(ranks)
     nodes = sorted((len(graph.nodes) for graph in schedule.graphs), reverse=True)
-    memory = _NODE_BYTES * sum(nodes) + _SPAN_BYTES * sum(nodes[:traced]) * steps + _EDGE_BYTES * edges
-    memory += _REPLAYED_NODE_BYTES * schedule.replayed_nodes() + _ROW_BYTES * schedule.collectives() * steps
-    return Estimate(steps * packets, connections, memory, steps * transfers)
+    memory = _NODE_BYTES * sum(nodes) + _EDGE_BYTES * edges + _REPLAYED_NODE_BYTES * schedule.replayed_nodes()
+    rows = _SPAN_BYTES * sum(nodes[:traced]) + _ROW_BYTES * schedule.collectives()
+    return Estimate(packets, connections, memory, transfers, rows).repeated(steps)
 
 
 def _one(collective: Collective, ranks: int, per_server: int, config: Config) -> Estimate:

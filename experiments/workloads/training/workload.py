@@ -1,7 +1,6 @@
 """The `[[traffic]]` table of a training job: its checks, and its estimate from the program that its GPUs will run."""
 
 from collections.abc import Iterator
-from math import prod
 from typing import ClassVar, Self
 
 from experiments.scenario.entries import Context, Estimate
@@ -11,16 +10,14 @@ from experiments.scenario.schema import Config
 from experiments.scenario.topologies.base import Extent
 from experiments.support.errors import InputError, suggest
 from experiments.support.user_code import split_reference
-from experiments.workloads.collectives.algorithms import Direct, Ring
-from experiments.workloads.collectives.choosing import choose_algorithm, collective_estimate
+from experiments.workloads.collectives.choosing import choose_algorithm
 from experiments.workloads.collectives.nccl.checks import check_rails
+from experiments.workloads.training.estimate import estimate_job
 from experiments.workloads.training.hugging_face import read_model
-from experiments.workloads.training.instructions import SEND
 from experiments.workloads.training.job import TrainingJob
 from experiments.workloads.training.keys import TrainingKeys
 from experiments.workloads.training.memory import GPU_MEMORY, memory_warning
 from experiments.workloads.training.model import PRESETS
-from experiments.workloads.training.program import Stage
 from fabric.cluster.cluster import Cluster
 
 _BUILT_IN_ALGORITHMS = ("auto", "nccl", "ring", "tree", "halving-doubling", "hierarchical")
@@ -166,29 +163,7 @@ class Training(TrainingKeys):
         return {self.dscp}
 
     def estimate(self, config: Config, extent: Extent) -> Estimate:
-        gpus = self.gpus if self.simulated_gpus == "all" else self.pipeline_parallel
-        sizes, per_server = self.group_sizes, config.gpus_per_server
-        connections = self.gpus * (8 + self.expert_parallel)
-        if not self.has_shape:
-            return Estimate(connections=connections)
-        stage = Stage(self, self.pipeline_parallel // 2)
-        packets = stage.checkpoint_bytes / config.nic.mtu / self.checkpoint_every if self.checkpoint_every else 0.0
-        for (group, (kind, size, *_), *_), count in stage.exchange_counts.items():
-            ranks = sizes.get(group, 2)
-            collective, algorithm = "broadcast" if kind == SEND else kind, Direct if kind == "all-to-all" else Ring
-            together = ranks if self._span(group) <= per_server else 1
-            packets += count * collective_estimate(collective, algorithm, ranks, together, size, config).packets / ranks
-        # The flow model merges a pass's all-reduces within a server, unless other exchanges come between them.
-        is_plain = self.expert_parallel == self.context_parallel == 1 and self.sharding != "full"
-        merges = is_plain and not self.tensor_overlap and self.tensor_parallel <= per_server
-        counts = [count for each, count in stage.exchange_counts.items() if each.group != "tensor" or not merges]
-        transfers = self.steps * gpus * (sum(counts) + 4 * self.batches * self.virtual_stages)
-        return Estimate(self.steps * gpus * packets, connections, 0, transfers)
-
-    def _span(self, group: str) -> int:
-        """Returns the number of neighbouring ranks within which a group lies, or more."""
-        names = list(self.degrees)
-        return prod(list(self.degrees.values())[: names.index(group) + 1]) if group in names else self.gpus
+        return estimate_job(self, config)
 
     def install(self, cluster: Cluster, config: Config) -> TrainingJob:
         if self.simulated_gpus != "all" and any(host in cluster.stragglers for host in self.ranks or ()):
