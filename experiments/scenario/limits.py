@@ -12,14 +12,14 @@ from protocols.units import SECOND
 from topologies.layout import Layout
 
 # Measured as the growth of peak resident memory, on 64-bit CPython 3.11.
-_BASE_BYTES = 64 * 2**20
+_BASE_BYTES = 60 * 2**20
 _PORT_BYTES = {"packet": 6000, "flow": 2500}  # with its samples, and a few waiting packets
 _CONNECTION_BYTES = {"packet": 6500, "flow": 2500}  # for each of its queue pairs
 _ROUTE_BYTES = 16
 _PACKET_BYTES = 250  # in flight
 _SAMPLE_BYTES = 500  # of one queue pair or port in the time series
 
-_MUCH_MEMORY = 2**30
+_MUCH_MEMORY = 2 * 2**30
 _MANY_PACKETS = 10**8
 _MANY_TRANSFERS = 10**7
 _LINKS_OF_A_PATH = 4

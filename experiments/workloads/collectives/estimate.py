@@ -1,18 +1,19 @@
 """Estimates the traffic, the connections and the memory of one collective, before it is laid out."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from experiments.scenario.entries import Estimate
 from experiments.scenario.schema import Config
-from experiments.workloads.collectives.algorithm import PATTERNS, Algorithm
+from experiments.workloads.collectives.algorithm import PATTERNS, Algorithm, Team
 from experiments.workloads.collectives.algorithms import AsNccl, Direct, Hierarchical, ParameterServer, Ring
+from experiments.workloads.collectives.nccl.placement import Placement
+from experiments.workloads.collectives.nccl.tuner import Selection, Tuner
 from protocols.units import SECOND
 
 # Measured as the growth of peak resident memory, on 64-bit CPython 3.11.
 _CHUNK_BYTES = 450  # with its trees
 _EDGE_BYTES = {"packet": 1600, "flow": 500}  # between two ranks, for one channel, without its queue pairs
-_NCCL_CHANNELS = 16  # about what its tuner chooses for a large collective
-_NCCL_BYTES_FOR_A_CHANNEL = 32 * 1024
 
 
 class Division(NamedTuple):
@@ -44,10 +45,16 @@ def collective_estimate(
     own_channels = max(1.0, min(division.channels or 1, size / ranks / 4))
     messages = ranks * algorithm.messages(ranks, size) * own_channels
 
-    channels = own_channels if division.channels else _usual_channels(algorithm, ranks, per_server, size, config)
+    channels = own_channels if division.channels else _usual_channels(algorithm, ranks, per_server, config)
     peers = 2 * division.parameter_servers if algorithm is ParameterServer else algorithm.peers(ranks)
-    edges = ranks * channels * (2 if algorithm is AsNccl else peers)
-    connections = edges * (bool(leaving) if algorithm is Hierarchical else leaving)
+    on_every_nic = algorithm is Hierarchical
+    if algorithm is AsNccl:
+        chosen = _nccl_choice(collective, ranks, per_server, int(size), config)
+        channels = own_channels if division.channels else chosen.channels
+        peers = {"ring": 1, "pat": ranks.bit_length()}.get(chosen.algo, 2)
+        on_every_nic = chosen.algo in ("nvlstree", "collnet")
+    edges = ranks * channels * peers
+    connections = edges * (bool(leaving) if on_every_nic else leaving)
     if is_nccl and config.nccl.ib_qps_per_connection:
         connections *= config.nccl.ib_qps_per_connection / (config.nic.qps or 1)
     chunks = edges if algorithm is Direct else ranks * channels
@@ -61,10 +68,18 @@ def collective_estimate(
     )
 
 
-def _usual_channels(algorithm: type[Algorithm], ranks: int, per_server: int, size: float, config: Config) -> float:
-    if algorithm is AsNccl:
-        most = max(min(_NCCL_CHANNELS, config.nccl.max_nchannels), config.nccl.min_nchannels)
-        return max(1.0, min(most, size / _NCCL_BYTES_FOR_A_CHANNEL))
+def _nccl_choice(collective: str, ranks: int, per_server: int, size: int, config: Config) -> Selection:
+    tuner = Tuner(_placement(max(2, ranks), per_server), config.nccl, config.server, config.topology.rate)
+    return tuner.choose(collective, max(1, size))
+
+
+@lru_cache(maxsize=16)
+def _placement(ranks: int, per_server: int) -> Placement:
+    nvswitch_of = {rank: ranks + rank // per_server for rank in range(ranks) if per_server > 1}
+    return Placement(Team(ranks, nvswitch_of, [], tuple(rank % per_server for rank in range(ranks))))
+
+
+def _usual_channels(algorithm: type[Algorithm], ranks: int, per_server: int, config: Config) -> int:
     if algorithm is Direct:
         return config.nccl.nchannels_per_net_peer or 1
     return per_server if algorithm is Ring and ranks > per_server else 1

@@ -33,6 +33,7 @@ from topologies.routing.trees import aggregation_trees
 MAX_TENSOR_BYTES = 2**40
 MAX_AUTO_TENSOR_BYTES = 256 * 2**20  # over all ranks
 _TENSOR_COPIES = 3  # that a run keeps in memory
+_CHECK_BYTES = 48  # for each element of a reduction, whose check works in float64
 _ROW_BYTES = 1300  # of collectives.csv, once the report has read it
 _HOPS_OF_A_PACKET = 8  # with its ACK
 
@@ -178,9 +179,10 @@ class Collective(Workload, TableWithPlugins):
         division = Division(self.channels, self.slice, len(self.parameter_servers or ()) or 1)
         one = collective_estimate(self.kind, cls, ranks, min(ranks, config.gpus_per_server), size, config, division)
         is_small = self.tensors == AUTO and ranks * size <= MAX_AUTO_TENSOR_BYTES and config.fidelity == "packet"
-        tensors = _TENSOR_COPIES * ranks * size if is_small or self.tensors is True or self.input else 0
+        of_check = _CHECK_BYTES / ELEMENT_BYTES[self.dtype or "float32"] * PATTERNS[self.kind].reduces
+        tensors = (_TENSOR_COPIES * ranks + of_check) * size if is_small or self.tensors is True or self.input else 0
         # For its ideal time, a small one is built once more.
-        builds = 2 if _HOPS_OF_A_PACKET * one.packets <= config.limits.ideal_hops else 1
+        builds = 2 if config.fidelity == "packet" and _HOPS_OF_A_PACKET * one.packets <= config.limits.ideal_hops else 1
         return one._replace(
             connections=builds * one.connections, other_bytes=builds * one.other_bytes + tensors, row_bytes=_ROW_BYTES
         ).repeated(self.iterations)

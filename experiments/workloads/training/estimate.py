@@ -13,7 +13,7 @@ from experiments.workloads.training.program import Stage
 # Measured as the growth of peak resident memory, on 64-bit CPython 3.11.
 _GPU_BYTES = 4000
 _PASS_BYTES = 250  # in a stage's program
-_SPAN_BYTES = 1100  # in the timeline, once that is written
+_SPAN_BYTES = 750  # in the timeline, once that is written
 _ROW_BYTES = 2000  # of steps.csv
 _STRIPE_BYTES = 250  # of a message that waits to be sent
 

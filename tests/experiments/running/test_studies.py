@@ -160,7 +160,7 @@ def test_a_scheduler_that_is_not_there(monkeypatch):
     ("document", "message"),
     [
         (star(2, flow("h0", "h1", "40.96TB")), r"about 10,000,000,000 data packets.*--set limits.packets=2"),
-        (star(8, allreduce("ring", "4GiB", tensors=True)), r"about 160\.\d+ GiB .* --set limits.memory=161GiB"),
+        (star(8, allreduce("ring", "4GiB", tensors=True)), r"about 144\.\d+ GiB .* --set limits.memory=145GiB"),
         (fabric("fat-tree", {"kind": "all-to-all", "size": "1GiB"}, k=64), "data packets"),
         (fabric("fat-tree", {"kind": "all-to-all", "size": "1MiB"}, k=32), "GiB of memory"),
         (star(64, {"kind": "training", "data_parallel": 64, "steps": 100}), "data packets"),

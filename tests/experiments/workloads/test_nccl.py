@@ -40,7 +40,7 @@ def placement(servers, gpus, nics):
 
 def tuner(servers, gpus, preset="h100"):
     plan = load(write_scenario(cluster("allreduce", 4, server={"preset": preset}))).runs[0][1]
-    return Tuner(placement(servers, gpus, gpus), plan.settings, 400 * 10**9)
+    return Tuner(placement(servers, gpus, gpus), plan.settings.nccl, plan.settings.server, 400 * 10**9)
 
 
 @pytest.mark.parametrize("servers", [2, 3, 4, 7])

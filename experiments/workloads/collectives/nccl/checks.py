@@ -50,7 +50,7 @@ def check_variables(key: str, kind: str, ranks: list[str], settings: Settings, l
     server_of = {gpu: len(ranks) + place // settings.gpus_per_server for place, gpu in enumerate(layout.gpus)}
     servers = {rank: server_of[host] for rank, host in enumerate(ranks) if host in server_of}
     placement = Placement(Team(len(ranks), servers, [], (0,) * len(ranks)))
-    tuner = Tuner(placement, settings, layout.rate_of(ranks[0]))
+    tuner = Tuner(placement, settings.nccl, settings.server, layout.rate_of(ranks[0]))
     if any(tuner.candidates(kind)):
         return []
     reasons = [

@@ -45,7 +45,7 @@ class Nccl:
         settings = communicator.cluster.settings
         self.table = settings.nccl
         self.placement = Placement(communicator.team)
-        self.tuner = Tuner(self.placement, settings, nic_rate)
+        self.tuner = Tuner(self.placement, settings.nccl, settings.server, nic_rate)
         # A preset's own launch latency stands for all of NCCL's latencies, for the sake of the textbook algorithms.
         is_given = settings.server.launch_latency != ServerTable(preset=settings.server.preset).launch_latency
         fitted = round(self.tuner.generation.launch_time * US)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from experiments.workloads.collectives.nccl.constants import KIB, PROTOCOLS, SLOTS, generation_of
 from experiments.workloads.collectives.nccl.placement import Placement
-from fabric.settings.nccl import ALGOS, MAX_CHANNELS, PROTOS, allowed
-from fabric.settings.settings import Settings
+from fabric.settings.nccl import ALGOS, MAX_CHANNELS, PROTOS, NcclTable, allowed
+from fabric.settings.tables import ServerTable
 
 _SCATTERED = ("reduce-scatter", "all-gather")
 _ROOTED = ("broadcast", "reduce")
@@ -35,15 +35,15 @@ class Selection(NamedTuple):
 
 
 class Tuner:
-    def __init__(self, placement: Placement, settings: Settings, nic_rate: int) -> None:
-        self.table, self.generation = settings.nccl, generation_of(settings.server.preset)
+    def __init__(self, placement: Placement, table: NcclTable, server: ServerTable, nic_rate: int) -> None:
+        self.table, self.generation = table, generation_of(server.preset)
         self.ranks, self.servers, self.nics = placement.ranks, len(placement.servers), placement.nics
         self.per_server, self._is_even = self.ranks / self.servers, placement.is_even
         self._tier = min(self.servers, 3) - 1
-        self._nvlink = _NVLINK_SHARE * settings.server.nvlink_rate / 8e9
+        self._nvlink = _NVLINK_SHARE * server.nvlink_rate / 8e9
         self._nic = _NIC_SHARE * nic_rate / 8e9
         self._search()
-        self.has_nvls = self.table.nvls_enable and settings.server.reduction and min(map(len, placement.servers)) > 2
+        self.has_nvls = self.table.nvls_enable and server.reduction and min(map(len, placement.servers)) > 2
         wanted = max(self.generation.nvls_channels[self.servers > 1] or 16, self.table.min_nchannels)
         self.nvls_channels = wanted if self.has_nvls else 0
         channels = max(min(2 * self._found, self.table.max_nchannels), self.table.min_nchannels)
