@@ -65,7 +65,9 @@ class Flows(Workload):
         )
 
     def install(self, cluster: Cluster, config: Config) -> FlowTraffic:
-        return FlowTraffic(self.name, cluster, self.listed, _OPERATIONS[self.operation], self.start)
+        return FlowTraffic(
+            self.name, cluster, self.listed, _OPERATIONS[self.operation], self.start, config.series.senders
+        )
 
     def senders_in(self, layout: Layout) -> set[str]:
         return {flow.src for flow in self.listed}
