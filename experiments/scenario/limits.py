@@ -33,15 +33,13 @@ class RunSize(NamedTuple):
     kept_bytes: float  # the part of the memory that a study keeps for each of its runs
 
 
-def _of_entries(config: Config, extent: Extent) -> Iterator[Estimate]:
-    entries = {entry.name: entry for entry in config.traffic if entry.enabled}
-    once = {name: entry.estimate(config, extent) for name, entry in entries.items()}
+def _of_entries(entries: list[Workload], config: Config, extent: Extent) -> Iterator[Estimate]:
+    once = [entry.estimate(config, extent) for entry in entries]
+    ends = {entry.name: entry.start + own.time for entry, own in zip(entries, once, strict=True)}
     end = min(config.time_limit, config.stop_time or config.time_limit)
-    for name, entry in entries.items():
-        own = once[name]
-        if (other := entry.background_of()) in entries and own.time:
-            lasts = min(end, entries[other].start + once[other].time) - entry.start
-            own = own.repeated(max(1.0, lasts / own.time))
+    for entry, own in zip(entries, once, strict=True):
+        if (other := entry.background_of()) in ends and own.time:
+            own = own.repeated(max(1.0, (min(end, ends[other]) - entry.start) / own.time))
         if config.stop_time is not None and own.time > end:  # the rest never happens
             own = own._replace(row_bytes=own.row_bytes * end / own.time, transfers=own.transfers * end / own.time)
         yield own._replace(connections=own.connections * _queue_pairs(entry, config), time=entry.start + own.time)
@@ -52,7 +50,8 @@ def _queue_pairs(entry: Workload, config: Config) -> int:
 
 
 def estimate(config: Config, extent: Extent) -> RunSize:
-    entries, fidelity = list(_of_entries(config, extent)), config.fidelity
+    active = [entry for entry in config.traffic if entry.enabled]
+    entries, fidelity = list(_of_entries(active, config, extent)), config.fidelity
     traffic = Estimate(*map(sum, zip(*entries, strict=True)))
     memory = _BASE_BYTES + 2 * extent.links * _PORT_BYTES[fidelity] + traffic.other_bytes + traffic.row_bytes
     memory += traffic.connections * _CONNECTION_BYTES[fidelity]
@@ -66,7 +65,6 @@ def estimate(config: Config, extent: Extent) -> RunSize:
         memory += min(traffic.packets, min(extent.hosts, traffic.connections) * on_a_path) * _PACKET_BYTES
     samples = min(samples_kept(2 * extent.links), max((each.time for each in entries), default=0) / FIRST_INTERVAL)
     series = min(config.series.senders, traffic.connections) + min(config.series.ports, 2 * extent.links) / 2
-    active = (entry for entry in config.traffic if entry.enabled)
     kept = sum(own.row_bytes for entry, own in zip(active, entries, strict=True) if not entry.computes)  # no timeline
     return RunSize(traffic.packets, memory + samples * series * _SAMPLE_BYTES, traffic.transfers, kept)
 
