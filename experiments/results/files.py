@@ -66,6 +66,8 @@ def writing(path: Path) -> Iterator[None]:
 
 def make_folder(folder: Path) -> None:
     with writing(folder):
+        if folder.is_dir():
+            return
         new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
         folder.mkdir(parents=True, exist_ok=True)
     for each in new_folders:

@@ -45,7 +45,7 @@ def preload(scenario: Scenario, options: Options) -> None:
     for _, plan in scenario.runs:
         for entry in plan.config.traffic:
             if entry.enabled:
-                entry.preload()
+                entry.preload(plan.config)
     if options.plots:
         import_module("experiments.reporting.plots")
 

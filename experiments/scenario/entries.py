@@ -93,7 +93,7 @@ class Workload(Table):
     def install(self, cluster: Cluster, config: Config) -> Any:
         """Opens its channels, schedules its start, and returns its `workloads.traffic.Traffic`."""
 
-    def preload(self) -> None:
+    def preload(self, config: Config) -> None:
         """Imports what `install` would, so that a study's processes inherit it."""
 
     def named_hosts(self) -> dict[str, list[str]]:

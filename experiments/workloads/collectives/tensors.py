@@ -1,6 +1,7 @@
 """The ranks' tensors, and the check of a collective's result against NumPy."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, get_args
@@ -12,10 +13,11 @@ from experiments.support.errors import InputError
 from experiments.support.measurements import TensorCheck
 from experiments.workloads.collectives.workload import MAX_AUTO_TENSOR_BYTES, Collective
 from protocols.reduction.arithmetic import Reduction, float_limits
-from protocols.reduction.data_types import NARROW_FLOATS, DataType
+from protocols.reduction.data_types import ELEMENT_BYTES, NARROW_FLOATS, DataType, Operation
 from protocols.wire.message import split
 
 _MAX_SEPARATE_BYTES = 32 * 2**20
+_MAX_KEPT_BYTES = 16 * 2**20  # over all ranks, of the tensors that are kept for the next run
 
 Array = NDArray[Any]
 
@@ -35,24 +37,34 @@ def read_tensors(key: str, path: Path, ranks: int) -> Array:
 def prepare_tensors(entry: Collective, inputs: Array | None, seed: int) -> tuple[int, int, "Tensors | None"]:
     """Returns the size of the whole tensor and of an element, and the tensors if they are to be carried."""
     ranks = len(entry.ranks or ())
+    root = (entry.ranks or []).index(entry.root) if entry.root else 0
     if inputs is None:
-        reduction, size = Reduction(entry.op, entry.dtype or "float32", ranks), entry.size or 0
-        element = reduction.dtype.itemsize
+        dtype, size = entry.dtype or "float32", entry.size or 0
+        element = ELEMENT_BYTES[dtype]
         if not size or not (size * ranks <= MAX_AUTO_TENSOR_BYTES if entry.tensors == "auto" else entry.tensors):
             return size, element, None
-        if entry.kind == "all-to-all" and size * ranks > _MAX_SEPARATE_BYTES:
-            # Nothing is computed from these, so each rank's tensor can be the one before it, shifted by an element.
-            pool = random_tensors(seed, 1, size // element + ranks - 1, reduction.dtype)[0]
-            inputs = np.lib.stride_tricks.sliding_window_view(pool, size // element)
-        else:
-            inputs = random_tensors(seed, ranks, size // element, reduction.dtype)
-    else:
-        reduction = Reduction(entry.op, entry.dtype or inputs.dtype.name, ranks)
-        inputs = inputs.astype(reduction.dtype, copy=False)
-        if entry.kind == "all-gather":  # a rank sends only its own block of this
-            inputs = np.broadcast_to(inputs.reshape(-1), (ranks, inputs.size))
-    root = (entry.ranks or []).index(entry.root) if entry.root else 0
+        make = _random_kept if size * ranks <= _MAX_KEPT_BYTES else _random
+        elements = size // element
+        return elements * element, element, make(entry.kind, entry.op, dtype, seed, ranks, elements, root)
+    reduction = Reduction(entry.op, entry.dtype or inputs.dtype.name, ranks)
+    inputs = inputs.astype(reduction.dtype, copy=False)
+    if entry.kind == "all-gather":  # a rank sends only its own block of this
+        inputs = np.broadcast_to(inputs.reshape(-1), (ranks, inputs.size))
     return inputs[0].nbytes, inputs.itemsize, Tensors(entry.kind, inputs, reduction, root)
+
+
+def _random(kind: str, op: Operation, dtype: str, seed: int, ranks: int, elements: int, root: int) -> "Tensors":
+    reduction = Reduction(op, dtype, ranks)
+    if kind == "all-to-all" and elements * ELEMENT_BYTES[dtype] * ranks > _MAX_SEPARATE_BYTES:
+        # Nothing is computed from these, so each rank's tensor can be the one before it, shifted by an element.
+        pool = random_tensors(seed, 1, elements + ranks - 1, reduction.dtype)[0]
+        inputs = np.lib.stride_tricks.sliding_window_view(pool, elements)
+    else:
+        inputs = random_tensors(seed, ranks, elements, reduction.dtype)
+    return Tensors(kind, inputs, reduction, root)
+
+
+_random_kept = lru_cache(maxsize=1)(_random)  # a study's runs mostly have the same tensors, and none changes them
 
 
 def random_tensors(seed: int, ranks: int, elements: int, dtype: np.dtype[Any]) -> Array:

@@ -199,12 +199,13 @@ class Collective(Workload, TableWithPlugins):
     def transport_in_place_of(self, transport: type[Endpoint]) -> str | None:
         return "rc" if transport.is_lossy and self.picks_links() else None  # switches reduce over RC
 
-    def preload(self) -> None:
+    def preload(self, config: Config) -> None:
         from protocols.reduction.arithmetic import numpy_type
 
         import_module("experiments.workloads.collectives.traffic")
-        import_module("numpy.random")
-        numpy_type(self.dtype or "float32")
+        if self.tensors and config.fidelity == "packet":
+            import_module("numpy.random")
+            numpy_type(self.dtype or "float32")
 
     def install(self, cluster: Cluster, config: Config) -> Traffic:
         from experiments.workloads.collectives.traffic import CollectiveTraffic  # NumPy is slow to import

@@ -73,7 +73,7 @@ class TraceWorkload(TraceKeys):
             return Estimate()
         return estimate_replay(self._schedule, self.steps, self.traced, config)
 
-    def preload(self) -> None:
+    def preload(self, config: Config) -> None:
         import_module("experiments.workloads.traces.replay")
 
     def install(self, cluster: Cluster, config: Config) -> Traffic:
