@@ -12,6 +12,7 @@ from experiments.cli.bench import bench
 from experiments.cli.doctor import doctor
 from experiments.cli.explain import explain
 from experiments.cli.exporting import export
+from experiments.cli.grade import grade
 from experiments.cli.importing import import_scenario
 from experiments.cli.inspect import list_scenarios, new, topo
 from experiments.cli.pcap import pcap
@@ -28,7 +29,7 @@ from experiments.support.errors import FabriclabWarning, InputError
 
 _SIMULATING = [run, zoom, shell, rdma, tune, perf]
 _INSPECTING = [explain, report, pcap, list_scenarios, topo]
-_SETTING_UP = [new, import_scenario, export, system_wide, doctor, validate, bench]
+_SETTING_UP = [new, grade, import_scenario, export, system_wide, doctor, validate, bench]
 
 
 @click.group(commands=_SIMULATING + _INSPECTING + _SETTING_UP, context_settings={"help_option_names": ["-h", "--help"]})

@@ -63,7 +63,7 @@ def _seconds(text: str) -> float:
     try:
         seconds = TIME.parse(text) / SECOND
     except ValueError as error:
-        raise InputError(f'--timeout: {str(error).replace(TIME.example, _DEFAULT_TIMEOUT)}') from None
+        raise InputError(f"--timeout: {str(error).replace(TIME.example, _DEFAULT_TIMEOUT)}") from None
     if seconds < 0.1:
         raise InputError(f"--timeout {text}: is time on the wall clock, so give at least 100ms")
     return seconds

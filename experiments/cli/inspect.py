@@ -35,18 +35,20 @@ def list_scenarios() -> None:
 @click.command()
 @click.argument("name", shell_complete=complete_scenario)
 @click.option("--out", type=FILE, help="Default: NAME.toml.")
-def new(name: str, out: Path | None) -> None:
+@click.option("--student", metavar="ID", help="Of a lab: write this student's variant, and an answers file to fill in.")
+def new(name: str, out: Path | None, student: str | None) -> None:
     """Copy a built-in scenario to edit, with the files that it names. Nothing is overwritten.
 
     \b
     Examples:
-      fabriclab new lab05-controller
+      fabriclab new lab02-incast --student s123456
       fabriclab new incast --out mine/incast.toml
     """
     from experiments.results.files import write_together
     from experiments.scenario.built_in import copies_to_edit
+    from experiments.tools.labs.handing_out import student_copies
 
-    copies = copies_to_edit(name, out)
+    copies = copies_to_edit(name, out) if student is None else student_copies(name, student, out)
     write_together(dict(reversed(copies.items())))  # the scenario last
     for path in copies:
         click.echo(f"wrote: {path}")

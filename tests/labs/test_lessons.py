@@ -110,10 +110,10 @@ def test_lab05_the_starter_comes_last_and_the_solution_first(seed):
     best, *others, worst = ranking([result.folder for result in (*built_in.values(), solved)])
     assert (best.controller, worst.controller) == ("lab05_solution.py:Solution", "lab05_starter.py:Mine")
     assert len(others) == 5
-    assert best.link_use > 0.98 and best.fairness > 0.99 and count(solved, "pfc_pauses") == 0
+    assert best.link_use > 0.95 and best.fairness > 0.99 and count(solved, "pfc_pauses") == 0
     # The starter fills the link too. A message then waits behind more than 1 MB, or 80 us, on a path of 4.2.
     assert worst.link_use > 0.98 and worst.short_p99_slowdown > 20
-    assert best.short_p99_slowdown < (4.2 + 2 * 3) / 4.2  # within twice its target of 3 us
+    assert best.short_p99_slowdown < (4.2 + 3 * 0.334) / 4.2  # it waits behind fewer than three packets
 
 
 @slow
@@ -187,3 +187,39 @@ def test_lab10_compute_shrinks_with_more_gpus_and_the_bubble_and_the_gradients_d
     assert steps["50Gbps 2"]["data_ns"] < steps["50Gbps 4"]["data_ns"] < steps["50Gbps 8"]["data_ns"]
     assert steps["400Gbps 8"]["bubble_ns"] > 5 * steps["400Gbps 8"]["data_ns"]
     assert steps["50Gbps 8"]["data_ns"] > steps["50Gbps 8"]["compute_ns"]
+
+
+@slow
+def test_lab11_classes_divide_a_port_by_their_rules_and_one_class_by_its_senders(seed):
+    runs = lab("lab11-classes", seed)
+    alone = 10e6 * NS_PER_BYTE
+    for case, share in {"one class": 1 / 4, "equal": 1 / 2, "weighted": 0.8, "storage limited": 0.8}.items():
+        assert times(runs[case], "training") == [pytest.approx(alone / share, rel=0.04)]
+    assert max(times(runs["storage limited"], "storage")) == pytest.approx(36e6 * NS_PER_BYTE * 5, rel=0.01)
+    assert times(runs["storage strict"], "training") == [pytest.approx(46e6 * NS_PER_BYTE, rel=0.02)]
+    # In one class a query waits behind four senders' 200 kB, and in its own behind one packet.
+    assert max(times(runs["one class"], "queries")) > 4 * 200e3 * 0.08
+    assert max(times(runs["equal"], "queries")) < 4200 + 2 * 4178 * 0.08
+
+
+@slow
+def test_lab12_spraying_fills_all_paths_and_trimming_keeps_the_queue_short(seed):
+    runs = lab("lab12-uet", seed)
+    assert max(times(runs["uet healthy"])) < 1.15 * 8e6 * NS_PER_BYTE
+    assert all(each > 6e6 for each in loads(runs["uet healthy"], "leaf0", "spine"))
+    assert all(each % (8e6 * 4158 / 4096) < 5e4 for each in loads(runs["rc healthy"], "leaf0", "spine"))  # whole flows
+    slow_link, *others = loads(runs["uet slow link"], "leaf0", "spine")
+    assert slow_link < min(others)
+    rc, uet = runs["rc incast"], runs["uet incast"]
+    assert count(uet, "pfc_pauses") == count(uet, "drops") == count(rc, "trims") == 0 < count(uet, "trims")
+    assert rc.summary["peak_queue_bytes"] > 5 * uet.summary["peak_queue_bytes"]
+    assert max(times(uet)) == pytest.approx(7 * 2e6 * NS_PER_BYTE, rel=0.05)
+
+
+@slow
+def test_lab13_the_expert_job_needs_the_spines_and_the_dense_one_does_not(seed):
+    if seed != 1:
+        pytest.skip("adaptive routing uses no hash, so the seed changes nothing")
+    step = {name: result.steps[0]["time_ns"] for name, result in lab("lab13-fabric", seed).items()}
+    assert step["1 dense"] < 1.05 * step["8 dense"]
+    assert step["1 expert"] > 2 * step["8 expert"]

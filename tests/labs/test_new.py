@@ -15,9 +15,9 @@ def files(folder="."):
     return {path.name: path.read_bytes() for path in sorted(Path(folder).iterdir())}
 
 
-def test_list_has_the_ten_labs_in_order():
+def test_list_has_the_labs_in_order():
     names = [line.split()[0] for line in cli("list").stdout.splitlines()]
-    assert [name[:5] for name in names if re.match(r"lab\d", name)] == [f"lab{number:02}" for number in range(1, 11)]
+    assert [name[:5] for name in names if re.match(r"lab\d", name)] == [f"lab{number:02}" for number in range(1, 14)]
 
 
 def test_a_copy_is_the_same_scenario():

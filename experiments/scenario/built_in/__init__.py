@@ -23,7 +23,12 @@ def copies_to_edit(name: str, out: Path | None) -> dict[Path, bytes]:
     content = scenarios[name].read_bytes()
     named = [path for path in sorted(_FOLDER.iterdir()) if path.suffix != ".toml" and path.name.encode() in content]
     copies = {out: content} | {out.with_name(path.name): path.read_bytes() for path in named}
-    if taken := [str(path) for path in copies if os.path.lexists(path)]:
-        remedy = f"use another folder, as in --out again/{out.name}"
-        raise InputError(f"{', '.join(taken)}: already there, so nothing was written; {remedy}")
+    check_are_new(list(copies))
     return copies
+
+
+def check_are_new(paths: list[Path]) -> None:
+    """Refuses to overwrite any of these files, the first of which is the scenario."""
+    if taken := [str(path) for path in paths if os.path.lexists(path)]:
+        remedy = f"use another folder, as in --out again/{paths[0].name}"
+        raise InputError(f"{', '.join(taken)}: already there, so nothing was written; {remedy}")

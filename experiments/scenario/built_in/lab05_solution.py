@@ -7,7 +7,7 @@ from protocols.units import US
 
 
 class Solution(Controller):
-    defaults: ClassVar = {"target": "3us", "step": "2kB"}
+    defaults: ClassVar = {"target": "0us", "step": "700B", "pacing": 1.2}
     plotted = ("queueing_us",)
 
     def start(self, now: int) -> None:
@@ -17,11 +17,11 @@ class Solution(Controller):
     def on_ack(self, now: int, ack: Ack) -> None:
         queueing = float(ack.rtt) - self.base_rtt
         self.queueing_us = queueing / US
-        if not ack.new_round:
-            return
-        excess = queueing - self.params["target"]
-        if excess > 0:
-            # Half of what would remove the excess, since the next round still sees the old queue.
-            self.window *= 1 - excess / (self.base_rtt + queueing) / 2
-        # Every flow adds the same and loses in proportion, which pulls the windows together.
-        self.window = min(self.window + self.params["step"], self.bdp)
+        # This much of the window waits in the queue beyond the target. Every flow adds the same step and gives up its
+        # own excess, which pulls the windows together.
+        excess = self.window * max(0.0, queueing - self.params["target"]) / float(ack.rtt)
+        # Each ACK makes its share of one round trip's change, so the window follows the queue without jumps.
+        share = min(1.0, float(ack.acked_bytes) / self.window)
+        self.window = min(self.window + share * (self.params["step"] - excess), self.bdp)
+        # Pacing a little above the window's own rate keeps its packets from leaving in bursts.
+        self.rate = self.params["pacing"] * self.line_rate * self.window / self.bdp

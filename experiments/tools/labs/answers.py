@@ -63,7 +63,9 @@ def score_answers(lab: Lab, answers: Answers, right: dict[str, float]) -> tuple[
     faults = [_fault(each, answers.given.get(each.name, []), right[each.name]) for each in lab.questions]
     correct = faults.count(None)
     sentences = [f"Right answers: {correct} of {len(faults)}.", *filter(None, faults)]
-    sentences += [f'"{name}" is not a question ({suggest(name, right)}).' for name in answers.given if name not in right]
+    sentences += [
+        f'"{name}" is not a question ({suggest(name, right)}).' for name in answers.given if name not in right
+    ]
     if answers.stray_lines:
         sentences.append(f"These lines are not `name = answer`: {', '.join(map(str, answers.stray_lines))}.")
     return 100 * correct / len(faults), sentences
@@ -81,19 +83,19 @@ def _fault(question: Question, texts: list[str], right: float) -> str | None:
         problem = f'is "{texts[0]}"'
     except ValueError as error:
         problem = str(error)
-    expected = f"{round(right) if right >= 1e5 else right:.10g}" if right >= 1e5 else f"{right:.6g}"
+    expected = f"{right:.0f}" if right >= 1e5 else f"{right:.6g}"
     return f"{question.name} {problem}, and should be {expected} {question.unit}".rstrip() + "."
 
 
 def read_number(text: str, unit: str) -> list[float]:
     """Returns what an answer can mean, in the question's unit.
 
-    1,234 and 1.234 have two readings. They differ a thousandfold, so no student gains by it, and either one counts.
+    1,234 has two readings. They differ a thousandfold, so no student gains by that, and either one counts.
     """
     match = _ANSWER.fullmatch(text) if len(text) <= _LONGEST_ANSWER else None
-    digits = re.sub(r"[' _]", "", match[1]).rstrip(".") if match else ""
+    digits = re.sub(r"[' _](?=\d{3}(?!\d))", "", match[1]).rstrip(" .") if match else ""
     readings = set()
-    for point, separator in (".,", ",."):
+    for point, separator in [(".", ",")] + [(",", ".")] * ("," in digits or digits.count(".") > 1):
         whole = rf"(?:\d*|[1-9]\d{{0,2}}(?:[{separator}]\d{{3}})+)"
         if digits and re.fullmatch(rf"{whole}(?:[{point}]\d+)?(?:[eE][+-]?\d+)?", digits):
             readings.add(float(digits.replace(separator, "").replace(point, ".")))

@@ -32,12 +32,14 @@ TIME_LIMIT = 50 * MS  # of virtual time; the flows need about 7 ms at the full r
 MODULES = (
     "__future__", "abc", "array", "bisect", "cmath", "collections", "collections.abc", "copy", "csv", "dataclasses",
     "datetime", "decimal", "enum", "fractions", "functools", "heapq", "itertools", "json", "logging", "math", "numbers",
-    "numpy", "numpy.linalg", "numpy.random", "operator", "os", "pathlib", "pprint", "queue", "random", "re", "statistics",
-    "string", "sys", "time", "traceback", "typing", "unicodedata", "warnings",
+    "numpy", "numpy.linalg", "numpy.random", "operator", "os", "pathlib", "pprint", "queue", "random", "re",
+    "statistics", "string", "sys", "time", "traceback", "typing", "unicodedata", "warnings",
     "protocols.cc", "protocols.units",
 )  # fmt: skip
 
-_NOT_REPEATED = "its decisions gave another run when they were repeated; a controller may set only its rate, window and timers"
+_NOT_REPEATED = (
+    "its decisions gave another run when they were repeated; a controller may set only its rate, window and timers"
+)
 
 
 class ControllerError(Exception):
@@ -65,7 +67,9 @@ class _OneFile(InputFiles):
 class _NoImports:
     @staticmethod
     def find_spec(name: str, *more: object) -> None:
-        raise ModuleNotFoundError(f"a graded controller cannot import {name}; lab 5's handout says what it can", name=name)
+        raise ModuleNotFoundError(
+            f"a graded controller cannot import {name}; lab 5's handout says what it can", name=name
+        )
 
 
 class ControllerScorer:
@@ -155,5 +159,7 @@ def _class_name(source: _Source) -> str:
 def _load(source: _Source, name: str) -> Choice:
     choice = CONTROLLERS.choose("cc.name", f"submission.py:{name}", {}, _OneFile(source))
     if choice.cls.transport != Controller.transport:
-        raise InputError(f"{source}: {name} is a controller for the transport {choice.cls.transport}, and not for RoCEv2")
+        raise InputError(
+            f"{source}: {name} is a controller for the transport {choice.cls.transport}, and not for RoCEv2"
+        )
     return choice

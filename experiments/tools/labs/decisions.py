@@ -26,7 +26,7 @@ class Decision(Struct, array_like=True):
 
 class Sender(Struct):
     calls: int = 0
-    decisions: list[Decision] = []  # noqa: RUF012 (msgspec copies it)
+    decisions: list[Decision] = []
 
 
 class Cnps(Struct):
@@ -40,7 +40,7 @@ class Cnps(Struct):
 class Recording(Struct):
     telemetry: bool
     cnps: Cnps | None
-    senders: dict[str, Sender] = {}  # noqa: RUF012 (by host)
+    senders: dict[str, Sender] = {}
 
 
 class _Relay(Controller):
@@ -76,8 +76,9 @@ def recording_plan(plan: Plan, load: Callable[[], Chosen[Controller]]) -> tuple[
     The controller is loaded anew for each sender, since real NICs share no variables either.
     """
     first = load()
-    interval, delay = (float(first.params.get(key, 0) if first.cls.needs_cnps else 0) for key in Cnps.__struct_fields__[:2])
-    cnps = Cnps(interval, delay, first.params.get("cnp_interval_per", "qp")) if first.cls.needs_cnps else None
+    params, cnps = first.params, None
+    if first.cls.needs_cnps:
+        cnps = Cnps(float(params["cnp_interval"]), float(params.get("cnp_delay", 0)), params["cnp_interval_per"])
     recording = Recording(bool(first.cls.telemetry), cnps)
 
     class Recorder(_Relay):
@@ -94,8 +95,9 @@ def recording_plan(plan: Plan, load: Callable[[], Chosen[Controller]]) -> tuple[
             getattr(inner, hook)(now, *arguments)
             if inner._changed:
                 timers = [(str(name), time) for name, time in inner._timers]
-                self.sender.decisions.append(Decision(self.sender.calls, float(inner._rate), float(inner._window), timers))
-                self._apply(self.sender.decisions[-1])
+                decision = Decision(self.sender.calls, float(inner._rate), float(inner._window), timers)
+                self.sender.decisions.append(decision)
+                self._apply(decision)
                 inner._changed, inner._timers = False, []
             self.sender.calls += 1
 

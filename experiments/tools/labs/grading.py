@@ -6,7 +6,6 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
-
 from pathlib import Path
 from typing import Literal, NamedTuple
 

@@ -1,6 +1,6 @@
 """Calls a function that runs a student's code in a process of its own, which can compute and do little else.
 
-The process is a fork, so it has every module that was imported before. It needs no file after that, and is allowed none.
+The process is a fork, so it has every module that was imported before. It needs no other file, and is allowed none.
 That is why it can run as `nobody` even where Python lies in a home folder that only its owner can read.
 """
 
@@ -36,7 +36,7 @@ class NoResultError(Exception):
 
 
 def landlock_version() -> int:
-    """Returns the version of Linux's Landlock, with which a process gives up its own rights. It is 0 if there is none."""
+    """Returns the version of Linux's Landlock, with which a process gives up its own rights, or 0 without it."""
     return max(0, int(_syscall(_LANDLOCK_CREATE_RULESET, None, 0, 1)))
 
 

@@ -37,7 +37,7 @@ def opened(submission: Path) -> Iterator[Path]:
             for number, (member, file) in enumerate(_members(submission)):
                 if number == _MAX_FILES:
                     raise InputError(f"{submission}: has more than {_MAX_FILES} answers files and Python files")
-                # The archive chooses neither the folder nor the size. A file that is cut off is refused when it is read.
+                # The archive chooses neither the folder nor the size. A file that is cut off is refused later.
                 copy = Path(name, str(number), member.name)
                 copy.parent.mkdir()
                 copy.write_bytes(file.read(4 * MIB + 4))
