@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from experiments.reporting.report import write_report
 from experiments.results import writing
@@ -95,7 +95,7 @@ def _loaded(source: Any) -> Scenario:
         source = {"topology": source}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NoTrafficWarning)  # the hosts' programs may be all the traffic
-        return load(cast(Any, source))
+        return load(source)
 
 
 def _one_run(scenario: Scenario) -> Scenario:
