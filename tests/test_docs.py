@@ -29,6 +29,7 @@ NOT_RUN = {
     r"^vagrant ": "needs a hypervisor",
     r"tests/run|^pip ": "would install the project under test again",
     r"fabriclab system-wide": "would change this machine; test_system_wide.py runs it on a /usr/local of its own",
+    r"scapy\.sendrecv": "sends frames, so test_live_sessions.py runs it on a host of the fabric",
     r"bin/mn ": "Mininet's clean-up kills processes by name",
     r"fabriclab shell": "waits for a person at the keyboard",
     r"fabriclab rdma": "downloads a kernel and boots virtual machines",
