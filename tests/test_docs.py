@@ -32,6 +32,7 @@ NOT_RUN = {
     r"scapy\.sendrecv": "sends frames, so test_live_sessions.py runs it on a host of the fabric",
     r"bin/mn ": "Mininet's clean-up kills processes by name",
     r"fabriclab shell": "waits for a person at the keyboard",
+    r"jupyterlab": "starts a server for a person's browser; test_notebooks.py runs the notebook",
     r"fabriclab rdma": "downloads a kernel and boots virtual machines",
     r"fabriclab validate *(#|$)": "takes minutes; test_validation.py runs its groups",
     r"--backend mininet +# the main job": "takes a minute; test_main_job.py runs it",
