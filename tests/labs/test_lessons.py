@@ -193,9 +193,9 @@ def test_lab10_compute_shrinks_with_more_gpus_and_the_bubble_and_the_gradients_d
 def test_lab11_classes_divide_a_port_by_their_rules_and_one_class_by_its_senders(seed):
     runs = lab("lab11-classes", seed)
     alone = 10e6 * NS_PER_BYTE
-    for case, share in {"one class": 1 / 4, "equal": 1 / 2, "weighted": 0.8, "storage limited": 0.8}.items():
+    for case, share in {"one class": 1 / 4, "equal": 1 / 2, "weighted": 0.8, "storage limited": 0.7}.items():
         assert times(runs[case], "training") == [pytest.approx(alone / share, rel=0.04)]
-    assert max(times(runs["storage limited"], "storage")) == pytest.approx(36e6 * NS_PER_BYTE * 5, rel=0.01)
+    assert max(times(runs["storage limited"], "storage")) == pytest.approx(36e6 * NS_PER_BYTE / 0.3, rel=0.01)
     assert times(runs["storage strict"], "training") == [pytest.approx(46e6 * NS_PER_BYTE, rel=0.02)]
     # In one class a query waits behind four senders' 200 kB, and in its own behind one packet.
     assert max(times(runs["one class"], "queries")) > 4 * 200e3 * 0.08

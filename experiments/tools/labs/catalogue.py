@@ -61,7 +61,8 @@ WIRE = Lab(
 
 INCAST = Lab(
     "lab02-incast",
-    lambda draw: {'"10MB"': f'"{draw(7, 16, 0.1)}MB"', '"2MB"': f'"{draw(1500, 3000, 10)}kB"'},
+    # With larger flows, a sender in the lossy case can run out of retries.
+    lambda draw: {'"10MB"': f'"{draw(5, 10, 0.02)}MB"', '"2MB"': f'"{draw(1500, 3000, 10)}kB"'},
     [
         Question("pfc_end", "In the case PFC, when does the last flow end?", "us",
                  lambda runs: end_us(runs.result("PFC"))),
@@ -241,7 +242,7 @@ CLASSES = Lab(
         '"10MB"': f'"{draw(5, 12, 0.1)}MB"',
         '"12MB"': f'"{draw(12, 20, 0.1)}MB"',
         '"200kB"': f'"{draw(120, 320, 2)}kB"',
-        '"20Gbps"': f'"{draw(15, 40, 1)}Gbps"',
+        '"30Gbps"': f'"{draw(30, 45, 1)}Gbps"',
         '= 80, "qos.1.weight" = 20': f'= {(weight := draw(60, 90, 1))}, "qos.1.weight" = {100 - weight}',
     },
     [

@@ -9,7 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from experiments.results.files import write_csv
+from experiments.results.files import WriteError, write_csv
 from experiments.support.errors import FabriclabWarning, InputError
 from experiments.tools.labs.answers import score_answers
 from experiments.tools.labs.lab import Lab
@@ -34,10 +34,12 @@ def grade_answers(lab: Lab, submissions: Sequence[str]) -> Iterator[Grade]:
         try:
             with opened(Path(submission)) as path:
                 answers = find_answers(lab, path)
+            score, sentences = score_answers(lab, answers, right(answers.student))
+        except WriteError:  # a full disk is not the student's fault
+            raise
         except (InputError, OSError) as error:
             yield Grade(submission, "error", 0, str(error))
             continue
-        score, sentences = score_answers(lab, answers, right(answers.student))
         yield Grade(submission, "ok", score, " ".join([f"Student {answers.student}.", *sentences]), answers.student)
 
 

@@ -11,6 +11,7 @@ from experiments.running.execution import Options, execute
 from experiments.scenario.built_in import copies_to_edit
 from experiments.scenario.loading import Scenario, load
 from experiments.scenario.plan import Plan
+from experiments.support.errors import InputError
 from experiments.tools.labs.lab import Lab
 
 
@@ -28,6 +29,8 @@ class Runs:
         number = self._number(words)
         if number not in self._results:
             self._results[number] = run_plan(self.scenario.runs[number][1], self.folder / f"run-{number}")
+        if failures := self._results[number].failures():
+            raise InputError(f"this ID's variant has no answers, since {failures[0]}; give the student another ID")
         return self._results[number]
 
     def _number(self, words: tuple[str, ...]) -> int:

@@ -1,8 +1,12 @@
+import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
-from support import cli
+import pytest
+
+from support import EXAMPLES, FABRICLAB, cli
 
 
 def output(*command, **options):
@@ -43,3 +47,21 @@ def test_someone_elses_python_is_neither_replaced_nor_removed():
     assert (done.returncode, "bin/python3: already there" in done.stderr) == (2, True)
     assert "has nothing" in cli("system-wide", "--undo", "--prefix", "local").stdout
     assert files("local") == ["bin/python3"]
+
+
+@pytest.mark.slow
+@pytest.mark.mininet
+@pytest.mark.skipif(sys.base_prefix.startswith("/usr/local"), reason="the test hides /usr/local, where this Python is")
+def test_sudo_python3_runs_a_mininet_script_from_any_folder():
+    """An empty /usr/local is mounted for these commands alone, so the machine stays as it is."""
+    commands = f"""
+        mount -t tmpfs tmpfs /usr/local
+        {shlex.quote(FABRICLAB)} system-wide
+        sudo python3 {shlex.quote(str(EXAMPLES / "my_experiment.py"))}
+        sudo fabriclab system-wide --undo
+        find /usr/local -type f
+    """
+    text = output("unshare", "-m", "bash", "-ec", commands, env=os.environ | {"FABRICLAB_COMMAND": ""})
+    assert " 0% packet loss" in text and "receiver" in text and text.endswith("forgets these commands.\n")
+    assert Path("queue.png").read_bytes().startswith(b"\x89PNG")
+    assert len((EXAMPLES / "my_experiment.py").read_text().splitlines()) < 25
