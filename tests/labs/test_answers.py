@@ -136,8 +136,11 @@ def test_files_as_they_are_saved_and_handed_in_get_the_clean_ones_score():
     hand_in("nested/lab01-answers.txt~", filled("A1", marks=1))
     hand_in("remarks/lab01-answers.txt", "My answers\n" + re.sub(r"(?m)(= [\d.]+)$", r"\1  # from run 2", text))
     archives = [shutil.make_archive("packed", kind, "nested") for kind in ("zip", "gztar")]
-    grades = list(grade_answers(WIRE, ["windows", "nested", "remarks", "windows/lab01-answers.txt.txt", *archives]))
-    assert [(each.status, each.score) for each in grades] == [("ok", 100)] * 6
+    hand_in("remarks/lab01-answers-to-the-questions.txt", "The last frame is padded.")
+    hand_in("uploaded/work.zip", Path("packed.zip").read_bytes())
+    folders = ["windows", "nested", "remarks", "uploaded"]
+    grades = list(grade_answers(WIRE, [*folders, "windows/lab01-answers.txt.txt", *archives]))
+    assert [(each.status, each.score) for each in grades] == [("ok", 100)] * 7
     assert "not `name = answer`: 1." in grades[2].detail
 
 

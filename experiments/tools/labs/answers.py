@@ -16,6 +16,7 @@ _ANSWER = re.compile(r"(?:~|\u2248|about)? ?\+?((?:\d[\d,.' _]*|[.,]\d+)(?:e[+-]
 _REMARK = re.compile(r"[#(].*")
 _BYTES_A_SECOND = {f"{prefix}B{rest}": f"8{prefix}bps" for prefix in "kMG" for rest in ("/s", "ps")}
 _LONGEST_ANSWER = 80
+_MAX_LINES = 1000
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ def read_answers(path: Path) -> Answers:
     given: dict[str, list[str]] = {}
     stray_lines = []
     for number, line in content_lines(path, MIB):
+        if number > _MAX_LINES:
+            raise InputError(f"{path}: has more than {_MAX_LINES} lines, so it is no answers file")
         if (match := _LINE.match(unicodedata.normalize("NFKC", line))) is None:
             stray_lines.append(number)
         elif (text := match[2].strip(f"{QUOTES} \t")) and text not in given.get(match[1].lower(), ()):

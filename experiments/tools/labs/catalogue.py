@@ -239,7 +239,7 @@ SCALING = Lab(
 CLASSES = Lab(
     "lab11-classes",
     lambda draw: {
-        '"10MB"': f'"{draw(5, 12, 0.1)}MB"',
+        '"10MB"': f'"{draw(6.5, 12, 0.05)}MB"',
         '"12MB"': f'"{draw(12, 20, 0.1)}MB"',
         '"200kB"': f'"{draw(120, 320, 2)}kB"',
         '"30Gbps"': f'"{draw(30, 45, 1)}Gbps"',

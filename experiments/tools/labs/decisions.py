@@ -6,15 +6,18 @@ changed the simulator in its own process gains nothing, since only its decisions
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from experiments.scenario.plan import Plan
 from fabric.settings.settings import Chosen
 from protocols.cc import Ack, Controller
+from protocols.units import TIME
 
 GRADED_TRAFFIC = "long"
+
+_Duration = Annotated[float, Meta(ge=0, le=TIME.largest)]
 
 
 class Decision(Struct, array_like=True):
@@ -32,8 +35,8 @@ class Sender(Struct):
 class Cnps(Struct):
     """How a controller has asked receivers to send CNPs."""
 
-    cnp_interval: float
-    cnp_delay: float
+    cnp_interval: _Duration
+    cnp_delay: _Duration
     cnp_interval_per: Literal["port", "qp"]
 
 

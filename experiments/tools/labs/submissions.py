@@ -3,14 +3,12 @@
 import os
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import IO
 
-from experiments.results.files import MANIFEST
 from experiments.scenario.built_in import built_in_scenarios
 from experiments.scenario.inputs import INPUTS_FOLDER
 from experiments.support.errors import InputError
@@ -29,24 +27,32 @@ def opened(submission: Path) -> Iterator[Path]:
     """Yields the submission, or for an archive a folder with the files in it that could matter."""
     if not (submission.is_file() or submission.is_dir()):
         raise InputError(f"{submission}: there is no such file or folder")
-    if submission.is_dir() or not submission.name.lower().endswith(_ARCHIVES):
+    if submission.is_dir() and not _files(submission):
+        # A course's web site gives each student a folder, and puts whatever they uploaded into it.
+        archives = [path for path in submission.iterdir() if _is_archive(path) and not path.is_symlink()]
+        submission = archives[0] if len(archives) == 1 else submission
+    if not _is_archive(submission):
         yield submission
         return
     with TemporaryDirectory(prefix="fabriclab-") as name:
         try:
             for number, (member, file) in enumerate(_members(submission)):
                 if number == _MAX_FILES:
-                    raise InputError(f"{submission}: has more than {_MAX_FILES} answers files and Python files")
+                    raise ValueError(f"it has more than {_MAX_FILES} answers files and Python files")
                 # The archive chooses neither the folder nor the size. A file that is cut off is refused later.
                 copy = Path(name, str(number), member.name)
                 copy.parent.mkdir()
                 copy.write_bytes(file.read(4 * MIB + 4))
-        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, RuntimeError) as error:
+        except Exception as error:  # each format and each compression has errors of its own
             raise InputError(f"{submission}: cannot be unpacked: {error}") from None
         try:
             yield Path(name)
         except InputError as error:
             raise InputError(str(error).replace(name, str(submission))) from None
+
+
+def _is_archive(path: Path) -> bool:
+    return path.name.lower().endswith(_ARCHIVES) and path.is_file()
 
 
 def _members(path: Path) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
@@ -70,12 +76,12 @@ def _could_matter(path: PurePosixPath) -> bool:
 
 
 def _is_answers(name: str) -> bool:
-    return "answers" in name.lower() and Path(name).suffix.lower() in (".txt", ".md", "") and not name.endswith("#")
+    return "answers" in name.lower() and Path(name).suffix.lower() in (".txt", "")
 
 
 def _files(folder: Path) -> list[Path]:
     """Follows no link, which could lead to another student's work or to any file that root can read."""
-    paths = (Path(parent, name) for parent, _, names in os.walk(folder) if MANIFEST not in names for name in names)
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     wanted = (path for path in paths if _could_matter(PurePosixPath(path.relative_to(folder).as_posix())))
     return sorted(path for path in wanted if path.is_file() and not path.is_symlink())
 
@@ -87,8 +93,15 @@ def find_answers(lab: Lab, submission: Path) -> Answers:
         paths = [path for path in _files(submission) if _is_answers(path.name)]
         # One folder may hold the files of several labs, and the damage in another lab's does not matter.
         paths = [path for path in paths if file_name(lab).partition("-")[0] in path.name.lower()] or paths
-    found = {path: read_answers(path) for path in paths}
+    found, errors = {}, []
+    for path in paths:
+        try:
+            found[path] = read_answers(path)
+        except InputError as error:
+            errors.append(error)
     ours = {path: answers for path, answers in found.items() if answers.lab in (lab.name, "")}
+    if errors and not any(answers.given for answers in ours.values()):  # otherwise it was a report with such a name
+        raise errors[0]
     if not ours:
         others = "".join(f"; {path.name} is for {answers.lab}" for path, answers in found.items())
         raise InputError(f"{submission}: has no {file_name(lab)}{others}")
@@ -102,8 +115,8 @@ def find_controller(submission: Path) -> tuple[str, str]:
     """Returns the name and the text of the controller's file."""
     if submission.is_file():
         return submission.name, read_text(submission, MIB)
-    texts = {path: read_text(path, MIB) for path in _files(submission) if path.suffix.lower() == ".py"}
-    texts = {path: text for path, text in texts.items() if "protocols.cc" in text or path.name == STARTER}
+    scripts = [path for path in _files(submission) if path.suffix.lower() == ".py"]
+    texts = {path: read_text(path, MIB) for path in scripts if path.name == STARTER or _imports_controller(path)}
     starter = read_text(built_in_scenarios()["lab05-controller"].with_name(STARTER))
     texts = {path: text for path, text in texts.items() if text.split() != starter.split()} or texts
     texts = {path: text for path, text in texts.items() if path.name == STARTER} or texts
@@ -113,6 +126,11 @@ def find_controller(submission: Path) -> tuple[str, str]:
         raise InputError(f"{submission}: has several controllers ({_names(list(texts))}); grade one of them")
     path, text = next(iter(texts.items()))
     return path.name, text
+
+
+def _imports_controller(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"protocols.cc" in file.read(MIB)
 
 
 def _names(paths: list[Path]) -> str:
