@@ -213,7 +213,8 @@ def test_lab12_spraying_fills_all_paths_and_trimming_keeps_the_queue_short(seed)
     rc, uet = runs["rc incast"], runs["uet incast"]
     assert count(uet, "pfc_pauses") == count(uet, "drops") == count(rc, "trims") == 0 < count(uet, "trims")
     assert rc.summary["peak_queue_bytes"] > 5 * uet.summary["peak_queue_bytes"]
-    assert max(times(uet)) == pytest.approx(7 * 2e6 * NS_PER_BYTE, rel=0.05)
+    # UET has 106 bytes around each payload, and the preamble and gap take 20.
+    assert max(times(uet)) == pytest.approx(7 * 2e6 * 0.08 * (4096 + 126) / 4096, rel=0.05)
 
 
 @slow
