@@ -11,6 +11,7 @@ from experiments.support.measurements import CollectiveRecord, FlowRecord, GpuTi
 from topologies.layout import LinkEnd
 
 COUNTERS = ("packet_hops", "drops", "ecn_marks", "cnps", "pfc_pauses", "retransmits", "trims")
+MAX_FRAMES = 10_000  # in the record of a small run
 
 
 class Drops(NamedTuple):
@@ -159,12 +160,30 @@ class SampleRecord(NamedTuple):
     sent_bytes: Sequence[float]
     packets: PacketSample | None = None
     by_priority: Mapping[tuple[int, int], float] = {}  # the flow model's bytes, by port and priority
+    counts: Mapping[str, Mapping[int, int]] = {}  # marks, trims and drops by port, of the ports that had any
 
     @property
     def counted(self) -> PacketSample:
         """`packets`, for a reader that knows that the packet engine made this record."""
         assert self.packets is not None
         return self.packets
+
+
+class FrameRecord(NamedTuple):
+    """One frame's crossing of one link. docs/results.md explains each field."""
+
+    arrived: int
+    sent: int
+    node: str
+    port: int
+    peer: str
+    kind: str
+    frame_bytes: int
+    src: str = ""
+    dst: str = ""
+    dest_qp: int | None = None
+    psn: int | None = None
+    marked: int | None = None
 
 
 class IdealRecord(NamedTuple):
@@ -214,3 +233,4 @@ class RunRecord:
     variables: list[str]  # the controller's `plotted`
     series_ports: int  # how many ports each measure picks for the time series
     facts: dict[str, object]  # for run.json: how the run was made
+    frames: Sequence[FrameRecord] = ()  # of a small run

@@ -3,12 +3,14 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import nlargest
 from itertools import pairwise
+from operator import sub
 from pathlib import Path
 
 from experiments.results.files import nanoseconds, write_csv, write_result
+from experiments.results.groups import group_nodes, links_between, sum_up
 from experiments.results.record import RunRecord, SampleRecord
 from protocols.units import NS, SECOND
 
@@ -18,8 +20,9 @@ SENDER_COLUMNS = ("time_ns", "traffic", "src", "dst", "qp", "tx_Gbps", "allowed_
 VARIABLE_COLUMNS = ("time_ns", "traffic", "src", "dst", "qp", "variable", "value")
 
 _MAX_LINKS = 1024
-_MAX_STEPS = 64
+_MAX_STEPS = 512
 _STEPS_OF_ALL_LINKS = 16_384
+_MAX_STEPS_OF_GROUPS = 32
 
 
 def write_series(folder: Path, record: RunRecord) -> None:
@@ -29,6 +32,8 @@ def write_series(folder: Path, record: RunRecord) -> None:
     write_csv(folder / "senders.csv", SENDER_COLUMNS, _sender_rows(record))
     write_csv(folder / "controllers.csv", VARIABLE_COLUMNS, _variable_rows(record))
     write_result(folder / "links.json", json.dumps(_links(record), separators=(",", ":")) + "\n")
+    if sum(bool(port.tx_bytes) for port in record.ports) > _MAX_LINKS:
+        write_result(folder / "groups.json", json.dumps(_groups(record), separators=(",", ":")) + "\n")
 
 
 def _gbps(size: float, picoseconds: int) -> float:
@@ -101,7 +106,42 @@ def _links(record: RunRecord) -> dict[str, object]:
         ],
         "paused": [[-(1000 * (before[n] - after[n]) // time) for before, after, time in paused] for n in chosen],
         "queue_bytes": [[each.queue_bytes[index] for _, each in of_packets[1:]] for index in chosen],
+        **{name: _increases(samples, name) for name in samples[-1].counts},
     }
+
+
+def _increases(samples: list[SampleRecord], counter: str) -> dict[int, list[int]]:
+    """Returns what a counter gained in each step, at each port that counted anything."""
+    totals = [each.counts[counter] for each in samples]
+    return {index: [b.get(index, 0) - a.get(index, 0) for a, b in pairwise(totals)] for index in totals[-1]}
+
+
+def _groups(record: RunRecord) -> dict[str, object]:
+    """Returns the content of groups.json, which covers the links that links.json has no room for."""
+    ends = [(port.end.node, port.end.peer) for port in record.ports]
+    groups = group_nodes(ends, {port.end.node: port.role for port in record.ports})
+    last = len(record.samples) - 1
+    count = min(last, _MAX_STEPS_OF_GROUPS)
+    samples = [record.samples[step * last // max(1, count)] for step in range(count + 1)]
+    per_byte = [8000 * SECOND / port.end.rate for port in record.ports]
+    loads = (
+        [(new - old) * factor / time for old, new, factor in zip(a.wire_bytes, b.wire_bytes, per_byte, strict=True)]
+        for a, b, time in _steps(samples)
+    )
+    others: dict[str, Iterable[Sequence[float]]] = {}
+    if samples[-1].packets is not None:
+        others["queue_bytes"] = (each.counted.queue_bytes for each in samples[1:])
+        if any(samples[-1].counted.paused_time):
+            others["paused"] = (
+                [-(1000 * less // time) for less in map(sub, a.counted.paused_time, b.counted.paused_time)]
+                for a, b, time in _steps(samples)
+            )
+    links = sum_up(links_between(groups, ends), loads, others)
+    return {"time_ns": [sample.time / NS for sample in samples], "groups": groups, "links": links}
+
+
+def _steps(samples: list[SampleRecord]) -> Iterator[tuple[SampleRecord, SampleRecord, int]]:
+    return ((before, after, after.time - before.time) for before, after in pairwise(samples))
 
 
 def _sender_rows(record: RunRecord) -> Iterator[Sequence[object]]:

@@ -47,6 +47,9 @@ HOST_COLUMNS = (
 IDEAL_COLUMNS = ("traffic", "ideal_ns", "bound_ns", "bottleneck")
 LIMIT_COLUMNS = ("traffic", "limit", "lost_ns", "actual", "best", "where")
 EVENT_COLUMNS = ("time_ns", "event", "where", "detail")
+PACKET_COLUMNS = (
+    "arrived_ns", "sent_ns", "node", "port", "peer", "kind", "frame_bytes", "src", "dst", "dest_qp", "psn", "marked",
+)  # fmt: skip
 
 _NOT_COUNTED = PacketCounters._make(
     Drops._make([None] * len(Drops._fields)) if name == "drops" else None for name in PacketCounters._fields
@@ -67,6 +70,9 @@ def write_results(folder: Path, record: RunRecord) -> None:
     write_connections(folder, record)
     write_series(folder / "series", record)
     write_csv(folder / "events.csv", EVENT_COLUMNS, [(nanoseconds(time), *rest) for time, *rest in record.events])
+    if record.frames:
+        frames = [(nanoseconds(arrived), nanoseconds(sent), *rest) for arrived, sent, *rest in record.frames]
+        write_csv(folder / "packets.csv", PACKET_COLUMNS, frames)
     if record.steps is not None:
         write_training(folder, record.steps, record.step_collectives, record.timelines)
     for number, (traffic, content) in enumerate(record.tensors.items()):

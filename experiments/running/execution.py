@@ -13,6 +13,7 @@ from experiments.results.files import give_to_sudo_caller, staging
 from experiments.running.engines import ENGINES
 from experiments.running.ideal import with_ideal_times
 from experiments.running.packet_experiment import PacketExperiment
+from experiments.running.packet_log import PacketLog, is_small
 from experiments.scenario.plan import Plan
 from fabric.backends.base import Backend
 from fabric.backends.mininet import MininetBackend
@@ -46,9 +47,9 @@ def execute(plan: Plan, folder: Path, options: Options, watcher: Watcher, on_min
         next_report = asked + min(1.0, max(_SECONDS_BETWEEN_REPORTS, 200 * (perf_counter() - asked)))
         return watcher(done)
 
-    wire_frames = None
+    wire_frames, log = None, None
     if isinstance(experiment, PacketExperiment):
-        wire_frames = _run_packets(experiment, folder, options, should_go_on, on_mininet)
+        wire_frames, log = _run_packets(experiment, folder, options, should_go_on, on_mininet)
     else:
         experiment.run(None, should_go_on)
     facts = {
@@ -59,7 +60,7 @@ def execute(plan: Plan, folder: Path, options: Options, watcher: Watcher, on_min
         "wall_s": round(perf_counter() - started, 6),
     }
     record = with_ideal_times(engine.record(experiment), experiment, should_go_on)
-    writing.write_results(folder, replace(record, facts=facts | record.facts))
+    writing.write_results(folder, replace(record, facts=facts | record.facts, frames=log.frames() if log else ()))
 
 
 def _run_packets(
@@ -68,8 +69,8 @@ def _run_packets(
     options: Options,
     should_go_on: Callable[[], bool],
     on_mininet: OnMininet | None,
-) -> int:
-    """Runs an experiment on its back end, and returns the frames that crossed a real wire."""
+) -> tuple[int, PacketLog | None]:
+    """Runs an experiment on its back end. Returns the frames that crossed a real wire, and a small run's log."""
     with (
         staging(folder / "pcap") if options.pcap else nullcontext() as pcap_folder,
         BACKENDS[options.backend](experiment.network, options.codec, pcap_folder) as backend,
@@ -78,5 +79,7 @@ def _run_packets(
             give_to_sudo_caller(capture.path)
         if on_mininet is not None and isinstance(backend, MininetBackend):
             on_mininet(backend.net)
+        # Tapped wires are slower, so a run that asks for neither pictures nor captures has none.
+        log = PacketLog(experiment.network) if (options.plots or options.pcap) and is_small(experiment.plan) else None
         experiment.run(backend, should_go_on)
-    return backend.wire_frames
+    return backend.wire_frames, log

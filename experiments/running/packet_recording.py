@@ -54,7 +54,7 @@ def record_of(experiment: PacketExperiment) -> RunRecord:
         copies=list(_copies(experiment.cluster)),
         connections=list(_connections(experiment)),
         samples=[
-            SampleRecord(each.time, each.wire_bytes, each.sent_bytes, _packet_sample(each)) for each in sampler.samples
+            SampleRecord(each.time, each.wire_bytes, each.sent_bytes, _packet_sample(each), {}, sampler.counts[each.time]) for each in sampler.samples
         ],
         watched_senders=list(map(_sender, sampler.senders)),
         variables=sampler.variables,

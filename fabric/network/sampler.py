@@ -1,10 +1,16 @@
 """Time series of every port and of the watched queue pairs."""
 
+from itertools import compress
+from operator import attrgetter
+
 from fabric.cluster.sampling import Sampling
 from fabric.engine.clock import Clock
 from fabric.link.port import Port
 from fabric.network.sample import Sample
 from fabric.nic.queue_pair import QueuePair
+from fabric.switch.port import SwitchPort
+
+MAX_PORTS_WITH_COUNTS = 4096  # of more, reading the counters would slow the run
 
 
 class Sampler(Sampling[Sample]):
@@ -13,6 +19,22 @@ class Sampler(Sampling[Sample]):
         self.ports = ports
         self.senders = senders
         self.variables = variables
+        self.counts: dict[int, dict[str, dict[int, int]]] = {}  # by time, then by counter and port
+        counted = enumerate(ports) if len(ports) <= MAX_PORTS_WITH_COUNTS else enumerate(())
+        self._switch_ports = {index: port for index, port in counted if isinstance(port, SwitchPort)}
 
     def take(self, now: int) -> Sample:
+        if len(self.counts) > self.limit:
+            self.counts = {each.time: self.counts[each.time] for each in self.samples}
+        self.counts[now] = self._read_counts() if self._switch_ports else {}
         return Sample(now, self.ports, self.senders, self.variables)
+
+    def _read_counts(self) -> dict[str, dict[int, int]]:
+        """Returns the switches' marks, trims and drops so far, of the ports that have any."""
+        ports = self._switch_ports
+
+        def nonzero(counter: str, read_as: str = "") -> dict[int, int]:
+            places = compress(ports, map(attrgetter(counter), ports.values()))
+            return {index: getattr(ports[index], read_as or counter) for index in places}
+
+        return {"marks": nonzero("ecn_marks"), "trims": nonzero("trims"), "drops": nonzero("drops_by_reason", "drops")}

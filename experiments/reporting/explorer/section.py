@@ -1,14 +1,27 @@
 """What a report's page needs of the explorer: its HTML, and the attributes that link a finding to it."""
 
+import gzip
+import json
+import re
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.metadata import distribution
+from importlib.resources import files
+from urllib.parse import quote
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from experiments.reporting.link_map import TOO_LARGE, fits_a_map, link_map
+from experiments.reporting.explorer.run_data import run_data
 from experiments.results.reading import Result
 
-_MAX_RUNS = 24
+MAX_RUNS = 24
+MAX_DATA_BYTES = 5_000_000  # once the runs' data pass this, no further run is added
+
+_WEB = files(__package__) / "web"
+_BOKEH = "bokeh/server/static/js/bokeh.min.js"
+_IMPORT = re.compile(r'^import [^;]* from "\./(\w+\.js)";\n', re.MULTILINE)
 
 
 def explorer_html(runs: Mapping[int, Result], names: Mapping[int, str]) -> Markup:
@@ -16,14 +29,35 @@ def explorer_html(runs: Mapping[int, Result], names: Mapping[int, str]) -> Marku
 
     Runs and their names are keyed by their numbers in the page's tables, and a single run has the number 1.
     """
-    by_pauses = sorted(runs, key=lambda number: -(runs[number].summary["counters"]["pfc_pauses"] or 0))[:_MAX_RUNS]
-    maps = [link_map(f"{n}. {names[n]}", runs[n]) for n in sorted(by_pauses) if fits_a_map(runs[n])]
-    if not maps:
-        return Markup('<section id="explorer"><p class="about">{}</p></section>').format(TOO_LARGE)
-    template = Environment(loader=PackageLoader("experiments.reporting"), autoescape=True).get_template("map.html")
-    return Markup('<section id="explorer">{}</section>').format(
-        Markup(template.render(page={"maps": maps, "maps_note": ""}))
+    packed: dict[int, str] = {}
+    for number in most_paused_first(runs)[:MAX_RUNS]:
+        if sum(map(len, packed.values())) < MAX_DATA_BYTES:
+            packed[number] = _pack(json.dumps(run_data(runs[number]), separators=(",", ":")).encode())
+    if not packed:
+        return Markup()
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    html = environment.from_string(_read("explorer.html")).render(
+        runs=[(number, names[number], runs[number].folder.name, packed[number]) for number in sorted(packed)],
+        first=next(iter(packed)) if len(runs) != 2 else min(packed),
+        second=max(packed) if len(runs) == len(packed) == 2 else None,
+        total=len(runs),
+        bokeh=_bokeh(),
+        style=Markup(_read("explorer.css")),
+        script=Markup(_bundle("main.js", set())),
     )
+    return Markup(html)
+
+
+def explorer_link(result: Result) -> Markup:
+    """Returns what a run within a study has in place of an explorer, which would take half a megabyte for each."""
+    return Markup(
+        '<p class="screen"><a href="../report.html#explore={}">Explore this run</a> on the study&#39;s page. '
+        "<code>fabriclab report</code> on this folder makes a page with an explorer of its own.</p>"
+    ).format(quote(result.folder.name))
+
+
+def most_paused_first(runs: Mapping[int, Result]) -> list[int]:
+    return sorted(runs, key=lambda number: -(runs[number].summary["counters"]["pfc_pauses"] or 0))
 
 
 def finding_attributes(run: int, where: Sequence[str] = (), time_ns: float | None = None) -> Markup:
@@ -34,3 +68,28 @@ def finding_attributes(run: int, where: Sequence[str] = (), time_ns: float | Non
     """
     attributes = Markup('data-run="{}" data-place="{}"').format(run, " ".join(where))
     return attributes if time_ns is None else attributes + Markup(' data-time="{}"').format(time_ns)
+
+
+def _read(name: str) -> str:
+    return (_WEB / name).read_text(encoding="utf-8")
+
+
+def _pack(content: bytes) -> str:
+    """Returns gzip in base64, which is small and in which no name can end a <script>."""
+    return b64encode(gzip.compress(content, compresslevel=3, mtime=0)).decode()
+
+
+@cache
+def _bokeh() -> str:
+    """Returns BokehJS from the installed package, without importing that, which takes half a second."""
+    return _pack(distribution("bokeh").locate_file(_BOKEH).read_bytes())
+
+
+def _bundle(name: str, done: set[str]) -> str:
+    """Returns a module after those that it imports, as one script, since inline modules cannot import each other."""
+    if name in done:
+        return ""
+    done.add(name)
+    text = _read(name)
+    imported = [_bundle(each, done) for each in _IMPORT.findall(text)]
+    return "".join([*imported, _IMPORT.sub("", text).replace("\nexport ", "\n")])

@@ -1,0 +1,63 @@
+// One run's data, and its values at a time.
+//
+// A series has a value for each step of its axis. Queues, windows and allowed rates were read at the step's end, and
+// the others cover the step. A series that is zero throughout is absent.
+
+import { countBelow, largest, sum } from "./numbers.js";
+
+const GOES_DOWN = ["link-down", "switch-down"];
+const COMES_UP = ["link-up", "link-restored", "switch-up"];
+
+export const peakOf = (series) => (series ? (series.peak ??= largest(series.values)) : 0);
+export const meanOf = (series) => (series ? (series.mean ??= sum(series.values) / series.values.length) : 0);
+
+export class Run {
+  constructor(name, data) {
+    Object.assign(this, data, { name });
+    for (const flow of this.flows) flow.path = flow.path.map((place) => this.links[place]);
+    this.ports = this.links.filter((link) => !link.count);
+    this.groupLinks = this.links.filter((link) => link.count);
+    this.groupOf = new Map(this.maps.groups?.nodes.flatMap((group) => group.members.map((node) => [node, group.name])));
+    this.nodeNames = new Set([...this.groupOf.keys(), ...this.links.map((link) => link.node)]);
+    this.outages = this.events.filter((event) => [...GOES_DOWN, ...COMES_UP].includes(event.kind));
+    this.finestAxis = Object.values(this.axes).reduce((a, b) => (b.length > a.length ? b : a));
+  }
+
+  /** Returns the value of the step that holds a time, or zero outside the run. */
+  during(series, time) {
+    return series?.values[countBelow(this.axes[series.axis], time) - 1] ?? 0;
+  }
+
+  /** Returns a queue's depth at a time, which between two samples lies on the line that joins them. */
+  depth(series, time) {
+    if (!series) return 0;
+    const edges = this.axes[series.axis], step = countBelow(edges, time) - 1;
+    if (series.values[step] === undefined) return 0;
+    const before = series.values[step - 1] ?? 0, share = (time - edges[step]) / (edges[step + 1] - edges[step]);
+    return before + share * (series.values[step] - before);
+  }
+
+  /** Returns the end of the first step in which a series reached a share of its peak. */
+  firstReaching(series, share) {
+    return this.axes[series.axis][series.values.findIndex((value) => value > 0 && value >= share * peakOf(series)) + 1];
+  }
+
+  /** Events name nodes and not ports, so of parallel links only those that send nothing count as down. */
+  isDown(link, time) {
+    const isHere = (event) => event.where.length && event.where.every((node) => node === link.node || node === link.peer);
+    const last = this.outages.findLast((event) => event.time <= time && isHere(event));
+    return GOES_DOWN.includes(last?.kind) && !this.during(link.load, time);
+  }
+
+  /** Whether its controller holds a flow below nine tenths of its link's rate. */
+  isSlowed(flow, time) {
+    const isSending = flow.allowed && flow.start < time && time <= flow.end;
+    return isSending && this.during(flow.allowed, time) < 900 * (flow.path[0]?.gbps ?? 0);
+  }
+
+  /** Returns a link as the map of groups has it. */
+  grouped(link) {
+    const [node, peer] = [link.node, link.peer].map((name) => this.groupOf.get(name) ?? name);
+    return this.groupLinks.find((each) => each.node === node && each.peer === peer);
+  }
+}
