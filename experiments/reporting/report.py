@@ -7,7 +7,7 @@ from experiments.analysis.explain.diagnosis import Diagnosis
 from experiments.reporting import diagnosis_text
 from experiments.reporting.assumptions import assumptions
 from experiments.reporting.differences import differences
-from experiments.reporting.explorer.section import explorer_html
+from experiments.reporting.explorer.section import explorer_html, explorer_link
 from experiments.reporting.findings import LEFT_OUT, diagnose_and_keep, findings_of
 from experiments.reporting.page import Page
 from experiments.reporting.reproducing import commands_in_folder
@@ -60,7 +60,7 @@ def add_run(page: Page, result: Result, diagnosis: Diagnosis | None, plots: Path
 
         with png_only(quick):
             draw_run(result, plots, diagnosis)
-        page.explorer = explorer_html({1: result}, {1: page.title})
+        page.explorer = explorer_link(result) if quick else explorer_html({1: result}, {1: page.title})
 
 
 def add_comparison(page: Page, study: StudyResult, plots: Path | None, diagnose_missing: bool) -> None:

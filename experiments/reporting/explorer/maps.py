@@ -21,8 +21,7 @@ def node_map(ports: list[Port]) -> Data:
     positions = arrange([(port.node, port.peer) for port in ports], hosts, nvswitches)
     crowds = {node: len(names) for names in positions.tiers.values() for node in names}
     nodes = [
-        {"name": name, "label": name, "x": round(x, 4), "y": round(y, 4), "crowd": crowds[name]}
-        | {"role": roles[name]}
+        {"name": name, "label": name, "x": round(x, 4), "y": round(y, 4), "crowd": crowds[name]} | {"role": roles[name]}
         for name, (x, y) in positions.xy.items()
     ]
     return {"nodes": nodes, "rows": len(positions.tiers), "isMesh": positions.is_mesh, "captions": []}
@@ -105,7 +104,11 @@ def _lay_out(groups: list[Data], names: list[str], is_mesh: bool) -> Data:
                 }
         nodes.append(
             {"name": name, "label": str(len(group["nodes"])), "x": x, "y": y, "crowd": len(columns)}
-            | {"role": _ROLES.get(group["tier"], "switch"), "isWide": not group["pods"] and not is_mesh, "members": group["nodes"]}
+            | {
+                "role": _ROLES.get(group["tier"], "switch"),
+                "isWide": not group["pods"] and not is_mesh,
+                "members": group["nodes"],
+            }
         )
     return {"nodes": nodes, "rows": len(tiers), "isMesh": is_mesh, "captions": list(captions.values())}
 
