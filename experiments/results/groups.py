@@ -40,7 +40,11 @@ def group_nodes(links: Iterable[tuple[str, str]], roles: Mapping[str, str]) -> l
         is_mesh_link = tiers[node] == tiers[peer] > 0
         return peer not in top and (not is_mesh_link or clique_of.get(node, -1) == clique_of.get(peer, -2))
 
-    pods = _components([name for name in names if tiers[name] == 0], neighbours, stays)
+    hosts = [name for name in names if tiers[name] == 0]
+    pods = _components(hosts, neighbours, stays)
+    if len(pods) == 1:  # if NVLink joins all the rails, each rail says more as a pod of its own
+        top.update(name for name in names if tiers[name] == NVLINK_TIER)
+        pods = _components(hosts, neighbours, stays)
     size = -(-len(pods) // MAX_PODS)
     pods_of = {
         name: (first, min(first + size, len(pods)) - 1)

@@ -9,10 +9,12 @@ from typing import Any
 
 from experiments.reporting.explorer.ports import Data, Port, PortSeries, series
 from experiments.reporting.positions import arrange
+from experiments.results.figures import group_by
 from experiments.results.groups import NVLINK_TIER, group_nodes, links_between, sum_up
 from experiments.results.reading import Result
 
 _ROLES = {0: "host", NVLINK_TIER: "nvswitch"}
+_PLURALS = {"leaf": "leaves", "spine": "spines", "core": "cores", "s": "switches"}
 
 
 def node_map(ports: list[Port]) -> Data:
@@ -35,7 +37,8 @@ class GroupedMap:
         content = json.loads(path.read_bytes()) if path.exists() else _from_links(recorded)
         self.is_partial = not path.exists() and bool(recorded.missing)
         self.axes = {"groups": content["time_ns"]}
-        groups, names = content["groups"], list(map(_name, content["groups"]))
+        groups, tiers = content["groups"], _tier_names(content["groups"])
+        names = [_name(group, tiers[group["tier"]]) for group in groups]
         self.links = [
             {"name": f"{names[row['from']]} → {names[row['to']]}", "node": names[row["from"]], "peer": names[row["to"]]}
             | {"count": row["links"], "thresholds": {}, "missing": row.get("missing", False)}
@@ -47,7 +50,7 @@ class GroupedMap:
             row["from"] != row["to"] and groups[row["from"]]["tier"] == groups[row["to"]]["tier"]
             for row in content["links"]
         )
-        self.map = _lay_out(groups, names, is_mesh)
+        self.map = _lay_out(groups, tiers, is_mesh)
 
 
 def _from_links(recorded: PortSeries) -> Data:
@@ -76,45 +79,41 @@ def _pods(group: Data) -> str:
     return "-".join(map(str, dict.fromkeys(group["pods"])))
 
 
-def _name(group: Data) -> str:
-    nodes, pods = group["nodes"], _pods(group)
-    place = f"pods {pods}" if "-" in pods else f"pod {pods}" if pods else "top tier"
-    return f"{'…'.join(dict.fromkeys([nodes[0], nodes[-1]]))} ({place})"
+def _tier_names(groups: list[Data]) -> dict[int, str]:
+    """Returns what each tier's nodes are called, in the plural."""
+    names = {0: "hosts", NVLINK_TIER: "NVSwitches"}
+    for (tier,), own in group_by(groups, "tier").items():
+        prefix, *others = {name.rstrip("0123456789") for group in own for name in group["nodes"]}
+        usual = None if others else _PLURALS.get(prefix)
+        names.setdefault(tier, usual if usual and usual not in names.values() else f"tier {tier}")
+    return names
 
 
-def _lay_out(groups: list[Data], names: list[str], is_mesh: bool) -> Data:
+def _name(group: Data, tier: str) -> str:
+    """Returns a name with a space in it, which no node's name has."""
+    pods = _pods(group)
+    return f"pods {pods} {tier}" if "-" in pods else f"pod {pods} {tier}" if pods else f"all {tier}"
+
+
+def _lay_out(groups: list[Data], tier_names: dict[int, str], is_mesh: bool) -> Data:
+    """Puts each pod in a column, or a mesh's pods in a circle. The groups of no pod span all columns."""
     tiers = sorted({group["tier"] for group in groups})
     columns = list(dict.fromkeys(_pods(group) for group in groups if group["pods"]))
     is_mesh = is_mesh and len(columns) > 2
-    nodes: list[dict[str, Any]] = []
-    captions = {}
-    for group, name in zip(groups, names, strict=True):
-        row = tiers.index(group["tier"])
-        across = (columns.index(_pods(group)) + 0.5) / len(columns) if group["pods"] else 0.5
-        x, y = 0.09 + 0.91 * across, 0.04 + 0.96 * (row + 0.5) / len(tiers)
+    nodes: list[Data] = []
+    captions = {"pod": (0.0, 0.03)}
+    for group in groups:
+        row, tier, pods = tiers.index(group["tier"]), tier_names[group["tier"]], _pods(group)
+        across = (columns.index(pods) + 0.5) / len(columns) if pods else 0.5
+        x, y = 0.12 + 0.88 * across, 0.04 + 0.96 * (row + 0.5) / len(tiers)
+        captions |= {tier: (0, y), pods: (x, 0.03)}
         if is_mesh:
-            radius = (0.44 - 0.3 * row / len(tiers)) * bool(group["pods"])
+            radius = (0.44 - 0.3 * row / len(tiers)) * bool(pods)
             x, y = 0.5 + radius * math.cos(math.tau * across), 0.5 + radius * math.sin(math.tau * across)
-        else:
-            captions[f"tier {row}"] = {"text": _tier_name(group), "x": 0, "y": y}
-            if group["pods"]:
-                captions |= {
-                    "pods": {"text": "pod", "x": 0, "y": 0.03},
-                    f"pod {_pods(group)}": {"text": _pods(group), "x": x, "y": 0.03},
-                }
         nodes.append(
-            {"name": name, "label": str(len(group["nodes"])), "x": x, "y": y, "crowd": len(columns)}
-            | {
-                "role": _ROLES.get(group["tier"], "switch"),
-                "isWide": not group["pods"] and not is_mesh,
-                "members": group["nodes"],
-            }
+            {"name": _name(group, tier), "label": str(len(group["nodes"])), "x": x, "y": y, "crowd": len(columns)}
+            | {"role": _ROLES.get(group["tier"], "switch"), "members": group["nodes"]}
+            | {"isWide": not pods and not is_mesh}
         )
-    return {"nodes": nodes, "rows": len(tiers), "isMesh": is_mesh, "captions": list(captions.values())}
-
-
-def _tier_name(group: Data) -> str:
-    names = {0: "host", NVLINK_TIER: "NVLink"}
-    prefixes = {name.rstrip("0123456789") for name in group["nodes"]}
-    is_usual = len(prefixes) == 1 and prefixes <= {"leaf", "spine", "core"}
-    return names.get(group["tier"], prefixes.pop() if is_usual else f"tier {group['tier']}")
+    texts = [{"text": text, "x": x, "y": y} for text, (x, y) in captions.items() if text and not is_mesh]
+    return {"nodes": nodes, "rows": len(tiers), "isMesh": is_mesh, "captions": texts}

@@ -75,7 +75,7 @@ def _events(result: Result, flows: Flows, notes: list[str]) -> list[Data]:
     for traffic, life in flows.lives.items():
         events += [
             {"time": time, "kind": "traffic", "where": [], "text": f'"{traffic}" {verb}'}
-            for time, verb in zip(life, ("starts to send", "stops sending"), strict=True)
+            for time, verb in zip(life, ("starts", "ends") if result.ran_to_its_end else ("starts",), strict=False)
         ]
     if len(events) > _MAX_EVENTS:
         notes.append(f"These are the first {_MAX_EVENTS} of {len(events):,} events.")

@@ -15,7 +15,7 @@ export class Chart {
     this.plot = new Plot(MARGINS);
     this.plot.addAxis("below", 5);
     this.values = this.plot.addAxis("left", 3);
-    this.setBars = this.plot.addGlyph("Quad", ["left", "right", "top", "bottom", "fill_color", "fill_alpha"], { line_color: null });
+    this.setBars = this.plot.addGlyph("Quad", ["left", "right", "top", "bottom", "fill_color", "line_color"], { line_width: 0.5 });
     this.setLines = this.plot.addGlyph("MultiLine", ["xs", "ys", "line_color", "line_width"], { line_join: "round" });
     this.setDashed = this.plot.addGlyph("MultiLine", ["xs", "ys", "line_color", "line_width"], { line_dash: DASHES.dashed });
     this.setDotted = this.plot.addGlyph("MultiLine", ["xs", "ys", "line_color", "line_width"], { line_dash: DASHES.dotted });
@@ -60,22 +60,23 @@ export class Chart {
 
   /** Draws a panel of panels.js. `top` is the highest value on its axis, which the run beside shares. */
   draw(panel, top, events) {
-    const { unit } = this.explorer, { lines = [], rows = [], bars = [], keys = [] } = panel;
+    const { unit } = this.explorer, { lines = [], rows, bars = [], keys = [] } = panel;
     const inUnits = (times) => times.map((time) => time / unit.size);
-    const height = rows.length || 1.08 * top || 1, asLine = (line) => ({ xs: inUnits(line.times), ys: line.values, line_color: line.colour, line_width: line.width ?? 1.5 });
+    const height = (rows ? top : 1.08 * top) || 1;
+    const asLine = (line) => ({ xs: inUnits(line.times), ys: line.values, line_color: line.colour, line_width: line.width ?? 1.5 });
     const drawn = (dash) => lines.filter((line) => (line.dash ?? "solid") === dash && line.times).map(asLine).reverse();
     const moments = events.map((event) => asLine({ times: [event.time, event.time], values: [0, height], colour: "#999", width: 1 }));
     this.panel = panel;
-    this.plot.setHeight(rows.length ? rows.length * panel.rowHeight : panel.height ?? LINES_HEIGHT);
-    this.plot.model.y_range.setv(rows.length ? { start: height, end: 0 } : { start: 0, end: height });
-    this.values.axis.visible = this.values.grid.visible = !panel.rows;
+    this.plot.setHeight(rows ? height * panel.rowHeight : panel.height ?? LINES_HEIGHT);
+    this.plot.model.y_range.setv(rows ? { start: height, end: 0 } : { start: 0, end: height });
+    this.values.axis.visible = this.values.grid.visible = !rows;
     this.values.axis.axis_label = panel.unit ?? "";
     this.setBars(bars.map((bar) => ({ ...bar, left: bar.left / unit.size, right: bar.right / unit.size })));
     this.setLines(drawn("solid"));
     this.setDashed(drawn("dashed"));
     this.setDotted([...drawn("dotted"), ...moments]);
     this.title.replaceChildren(panel.title, html("span", {}, ` ${panel.about}, over time in ${unit.name}`));
-    this.labels.replaceChildren(...rows.map((row) => this.named(row, row.label)));
+    this.labels.replaceChildren(...Array.from({ length: rows ? top : 0 }, (_, row) => (rows[row] ? this.named(rows[row], rows[row].label) : html("span"))));
     this.figures = [];
     this.key.replaceChildren(...[...lines.filter((line) => line.label), ...keys].map((line) => this.keyOf(line)));
     this.readout.hidden = !panel.describe;

@@ -8,9 +8,16 @@ export const SLOWED = "#009e73";
 export const DROP = "#1c1c1c";
 export const GREY = "#8a8f98";
 
-const LINES = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933"];
+const LINES = ["#0072b2", "#e69f00", "#009e73", "#56b4e9", "#cc79a7", "#d55e00", "#332288", "#999933"];
 
-export const nthColour = (number) => LINES[number % LINES.length];
+/** Returns a function that gives each name a colour of its own, and the same one when it comes again. */
+export function newPalette() {
+  const given = new Map();
+  return (name, ofFirst = LINES[0]) => {
+    if (!given.has(name)) given.set(name, given.size ? LINES[given.size % LINES.length] : ofFirst);
+    return given.get(name);
+  };
+}
 
 export function loadColour(share) {
   const mix = (light, dark) => Math.round(light + (dark - light) * share);

@@ -1,5 +1,6 @@
 // The explorer's state: the runs that are shown, the selection, the cursor's `time`, and the view from `start` to `end`.
 
+import { newPalette } from "./colours.js";
 import { html } from "./elements.js";
 import { focusOf, worstMoment } from "./focus.js";
 import { clamp, countBelow, largest, timeUnit } from "./numbers.js";
@@ -66,7 +67,10 @@ export class Explorer extends EventTarget {
   async draw() {
     const focuses = this.runs.map((run) => focusOf(run, this.selection, this.isGrouped(run)));
     const charts = Object.entries(PANELS)
-      .map(([name, panelOf]) => [name, this.runs.map((run, place) => panelOf(run, focuses[place]))])
+      .map(([name, panelOf]) => {
+        const colourOf = newPalette();
+        return [name, this.runs.map((run, place) => panelOf(run, focuses[place], colourOf))];
+      })
       .filter(([, panels]) => panels.some((panel) => panel.isWanted));
     const queueScale = largest(this.runs.flatMap((run) => run.links.map((link) => peakOf(link.queue)))) || 1;
     const drawing = this.runs.map((run, place) => {

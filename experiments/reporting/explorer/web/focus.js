@@ -11,7 +11,8 @@ const MAX_PAUSED = 8;
 /** Returns `links` for queues and loads, `pausable` for pauses, `flows` for rates, and the `path` to light up. */
 export function focusOf(run, selection, isGrouped) {
   const chosen = selection && FOCUS_BY_KIND[selection.kind](run, selection.name);
-  const all = isGrouped && !run.hasPackets ? run.groupLinks : run.ports;
+  const every = isGrouped && !run.hasPackets ? run.groupLinks : run.ports;
+  const all = every.some((link) => link.load && !link.isNvlink) ? every.filter((link) => !link.isNvlink) : every;
   const focus = chosen ?? { links: all, pausable: run.ports, flows: run.flows, path: [] };
   const isFew = Boolean(chosen) && focus.links.length <= 2 * MAX_LINES;
   const paused = highest(focus.pausable, (link) => meanOf(link.paused), MAX_PAUSED);

@@ -8,7 +8,7 @@ import { clamp, countBelow, largest, timeText } from "./numbers.js";
 import { Plot } from "./plot.js";
 
 const LADDER_MARGINS = { left: 58, right: 6, top: 20, bottom: 6 };
-const LADDER_HEIGHT = 380;
+const LADDER_HEIGHT = 320;
 const MAX_LANES = 8;
 const CROSSINGS = 7; // the diagram is as long as this many crossings of a link
 const MAX_LABELS = 24;
@@ -16,7 +16,7 @@ const FRAME_KINDS = {
   data: { label: "data", colour: "#4a98d1" },
   marked: { label: "marked data", colour: MARK },
   read: { label: "READ request", colour: "#332288", isRare: true },
-  ack: { label: "ACK", colour: "#b4b8bf" },
+  ack: { label: "ACK", colour: "#c9ccd1", isBehind: true },
   credit: { label: "credit", colour: "#999933" },
   other: { label: "other", colour: GREY },
   nak: { label: "NAK", colour: DROP, isRare: true },
@@ -86,7 +86,8 @@ export class Ladder {
 
   keyOf(style) {
     const own = this.frames.filter((frame) => frame.style === style);
-    const element = button(() => this.goToNext(own, 1), swatch(style.colour), `${style.label} (${own.length})`);
+    const delivered = own.filter((frame) => !frame.dst || frame.peer === frame.dst); // so each packet counts once
+    const element = button(() => this.goToNext(own, 1), swatch(style.colour), `${style.label} (${delivered.length})`);
     element.title = "Go to the next one";
     return own.length ? [element] : [];
   }
@@ -133,7 +134,8 @@ export class Ladder {
     const [first, last] = [this.top - this.crossing, this.top + this.span].map((time) => countBelow(this.sent, time));
     const [top, bottom] = [this.top / unit.size, (this.top + this.span) / unit.size];
     this.drawnCurrent = this.current;
-    this.shown = this.frames.slice(first, last).sort((a, b) => Boolean(a.style.isRare) - Boolean(b.style.isRare));
+    const layer = ({ style }) => (style.isRare ? 1 : style.isBehind ? -1 : 0);
+    this.shown = this.frames.slice(first, last).sort((a, b) => layer(a) - layer(b));
     const segments = this.shown.map((frame) => ({
       frame,
       x0: this.lanes.indexOf(frame.node),
@@ -147,16 +149,17 @@ export class Ladder {
     this.plot.model.y_range.setv({ start: bottom, end: top });
     this.setSegments([...lanes, ...segments]);
     this.setEnds(segments.map((each) => ({ x: each.x1, y: each.y1, fill_color: each.line_color })));
-    this.setTexts(this.labelsOf(segments, bottom - top));
+    this.setTexts(this.labelsOf(segments, top, bottom - top));
   }
 
   /** Labels the rare frames, and all if there are few, but leaves out a label that would cover another. */
-  labelsOf(segments, span) {
+  labelsOf(segments, top, span) {
     const labels = [], gap = (12 * span) / LADDER_HEIGHT;
     for (const { frame, x0, y0, x1, y1 } of segments.toReversed()) {
       const x = x0 + 0.5 * Math.sign(x1 - x0), y = y0 + ((y1 - y0) * 0.5) / Math.abs(x1 - x0);
       const isWanted = frame.style.isRare || segments.length <= MAX_LABELS;
-      if (isWanted && !labels.some((other) => other.x === x && Math.abs(other.y - y) < gap)) {
+      const fits = Math.abs(y - top - span / 2) < (span - gap) / 2;
+      if (isWanted && fits && !labels.some((other) => other.x === x && Math.abs(other.y - y) < gap)) {
         labels.push({ x, y, text: ["data", "ack", "nak", "trimmed"].includes(frame.kind) ? `${frame.style.label} ${frame.psn}` : frame.style.label });
       }
     }

@@ -6,23 +6,28 @@ import { Ladder } from "./ladder.js";
 import { Lists } from "./lists.js";
 import { FabricMap } from "./map.js";
 import { timeText } from "./numbers.js";
+import { PANELS } from "./panels.js";
 
 export class Pane {
   constructor(explorer) {
     this.explorer = explorer;
     this.map = new FabricMap(explorer);
     this.lists = new Lists(explorer);
-    this.charts = new Map(); // each is made when it is first needed
+    this.charts = new Map(); // each is made when it is first needed, and then takes its place
+    this.places = new Map(["ladder", ...Object.keys(PANELS)].map((name) => [name, document.createComment(name)]));
     this.name = html("b");
     this.moment = html("span");
-    this.side = html("div", { class: "ex-side" }, this.map.element, this.lists.element);
-    this.column = html("div", { class: "ex-charts" });
+    const side = html("div", { class: "ex-side" }, this.map.element, this.places.get("ladder"), this.lists.element);
+    const column = html("div", { class: "ex-charts" }, ...Object.keys(PANELS).map((name) => this.places.get(name)));
     this.notes = html("p", { class: "ex-notes" });
-    this.element = html("div", { class: "ex-pane" }, html("h3", {}, this.name, this.moment), this.side, this.column, this.notes);
+    this.element = html("div", { class: "ex-pane" }, html("h3", {}, this.name, this.moment), side, column, this.notes);
   }
 
   chart(name) {
-    if (!this.charts.has(name)) this.charts.set(name, name === "ladder" ? new Ladder(this.explorer) : new Chart(name, this.explorer));
+    if (!this.charts.has(name)) {
+      this.charts.set(name, name === "ladder" ? new Ladder(this.explorer) : new Chart(name, this.explorer));
+      this.places.get(name).replaceWith(this.charts.get(name).element);
+    }
     return this.charts.get(name);
   }
 
@@ -39,8 +44,6 @@ export class Pane {
       this.shown.push(this.chart("ladder"));
     }
     for (const chart of this.charts.values()) chart.element.hidden = !this.shown.includes(chart);
-    // A chart stays in the page once it is there, since Bokeh would not draw it again after a move.
-    for (const chart of this.shown) if (!chart.element.parentNode) this.place(chart);
     this.name.textContent = run.name;
     this.what = !selection ? "" : focus.selection ? `, ${selection.kind} ${selection.name}` : `, which has no ${selection.kind} ${selection.name}`;
     this.notes.textContent = run.notes.join(" ");
@@ -48,12 +51,6 @@ export class Pane {
     this.drawMap();
     this.showView();
     await Promise.all(this.shown.map((chart) => chart.plot.mount()));
-  }
-
-  /** Puts a chart before the next shown one that is already in the page. */
-  place(chart) {
-    const next = this.shown.slice(this.shown.indexOf(chart)).find((each) => each.element.parentNode);
-    this.column.insertBefore(chart.element, next?.element ?? null);
   }
 
   drawMap() {

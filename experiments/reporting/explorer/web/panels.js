@@ -1,6 +1,6 @@
 // What each chart shows of a run's focus. A panel is plain data, which chart.js draws.
 
-import { DROP, GREY, MARK, PAUSE, QUEUE, nthColour } from "./colours.js";
+import { DROP, GREY, MARK, PAUSE, QUEUE } from "./colours.js";
 import { figure, largest, sum, whole } from "./numbers.js";
 import { peakOf } from "./run.js";
 import { timelinePanel } from "./timeline.js";
@@ -21,11 +21,11 @@ function steps(run, series, scale) {
   };
 }
 
-function queuePanel(run, { queues, selection }) {
-  const lines = queues.map((link, number) => ({
+function queuePanel(run, { queues, selection }, colourOf) {
+  const lines = queues.map((link) => ({
     label: link.name,
     selects: selectLink(link),
-    colour: number ? nthColour(number - 1) : QUEUE,
+    colour: colourOf(link.name, QUEUE),
     times: run.axes[link.queue?.axis] ?? [0, run.end],
     values: [0, ...(link.queue?.values ?? [0])].map((size) => size / 1000),
     valueAt: (time) => run.depth(link.queue, time) / 1000,
@@ -44,16 +44,16 @@ function queuePanel(run, { queues, selection }) {
   return { title: "Queue depth", about, unit: "kB", lines: [...lines, ...thresholds], isWanted: run.hasPackets };
 }
 
-function loadPanel(run, { loads, selection }) {
-  const lines = loads.flatMap((link, number) => {
-    const line = { label: link.name, selects: selectLink(link), colour: nthColour(number) };
+function loadPanel(run, { loads, selection }, colourOf) {
+  const lines = loads.flatMap((link) => {
+    const line = { label: link.name, selects: selectLink(link), colour: colourOf(link.name) };
     if (link.missing) return [{ ...line, label: `${link.name} (not recorded)`, colour: GREY }];
     const busiest = { ...steps(run, link.peakLoad, 0.1), label: `the busiest of its ${whole(link.count)} links`, colour: line.colour, dash: "dashed" };
     return [{ ...line, ...steps(run, link.load, 0.1) }, ...(link.count > 1 && loads.length === 1 ? [busiest] : [])];
   });
   const about = selection?.kind === "link" ? "of this link" : selection?.kind === "flow" ? "of the links on its path" : "of the busiest links";
   const isWanted = !run.hasPackets || selection?.kind === "link" || !run.ports.some((link) => link.queue);
-  return { title: "Load", about, unit: "%", lines, top: 100, isWanted };
+  return { title: "Load", about, unit: "%", lines, isWanted };
 }
 
 /** Returns the mean of a series over the flows that were alive in each step. */
@@ -66,12 +66,12 @@ function meanWhileAlive(run, flows, key) {
   return { axis: "senders", values };
 }
 
-function ratePanel(run, focus) {
+function ratePanel(run, focus, colourOf) {
   const flows = focus.flows.filter((flow) => flow.watched), isEach = flows.length <= MAX_FLOW_LINES;
   const sets = [...Map.groupBy(flows, (flow) => (isEach ? flow.name : flow.traffic))];
   let hasAllowed = false;
-  const lines = sets.flatMap(([name, own], number) => {
-    const selects = own.length === 1 ? { kind: "flow", name: own[0].name } : null, colour = nthColour(number);
+  const lines = sets.flatMap(([name, own]) => {
+    const selects = own.length === 1 ? { kind: "flow", name: own[0].name } : null, colour = colourOf(name);
     const line = { ...steps(run, meanWhileAlive(run, own, "rate"), 1e-3), colour, selects };
     line.label = own.length === 1 ? own[0].name : `${name}, mean of ${own.length}`;
     if (!own.some((flow) => flow.allowed?.values.some((rate) => rate < 990 * flow.path[0]?.gbps))) return [line];
@@ -84,21 +84,21 @@ function ratePanel(run, focus) {
   return { title: "Sending rate", about, unit: "Gb/s", lines, keys, isWanted: true };
 }
 
-function windowPanel(run, { flows, selection }) {
+function windowPanel(run, { flows, selection }, colourOf) {
   const own = selection && flows.length <= MAX_FLOW_LINES ? flows.filter((flow) => flow.watched) : [];
-  const lines = own.map((flow, number) => ({ ...steps(run, meanWhileAlive(run, [flow], "window"), 1e-3), label: flow.name, colour: nthColour(number) }));
+  const lines = own.map((flow) => ({ ...steps(run, meanWhileAlive(run, [flow], "window"), 1e-3), label: flow.name, colour: colourOf(flow.name) }));
   return { title: "Window", about: "that the controller allows", unit: "kB", lines, isWanted: own.some((flow) => flow.window) };
 }
 
 function pausePanel(run, { paused, selection }) {
   const bars = paused.flatMap((link, row) => {
     const edges = run.axes[link.paused.axis];
-    const bar = (share, step) => ({ left: edges[step], right: edges[step + 1], top: row + 0.92 - 0.8 * Math.max(0.15, share / 1000), bottom: row + 0.92, fill_color: PAUSE, fill_alpha: 0.85 });
+    const bar = (share, step) => ({ left: edges[step], right: edges[step + 1], top: row + 0.92 - 0.8 * Math.max(0.15, share / 1000), bottom: row + 0.92, fill_color: PAUSE, line_color: PAUSE });
     return link.paused.values.flatMap((share, step) => (share ? [bar(share, step)] : []));
   });
   const rows = paused.map((link) => ({ label: link.name, selects: selectLink(link) }));
   const about = !rows.length ? `did not happen${selection ? " here" : ""}` : `of the most paused ports${selection?.kind === "link" ? " from the senders to here" : ""}`;
-  return { title: "Pauses", about, rows, rowHeight: 14, height: 14, bars, isWanted: run.ports.some((link) => link.paused) };
+  return { title: "Pauses", about, rows, rowHeight: 14, bars, isWanted: run.ports.some((link) => link.paused) };
 }
 
 function counterPanel(run, { links, selection }) {
@@ -116,4 +116,5 @@ function counterPanel(run, { links, selection }) {
 /** The charts from top to bottom. */
 export const PANELS = { timeline: timelinePanel, queue: queuePanel, load: loadPanel, pauses: pausePanel, marks: counterPanel, rate: ratePanel, window: windowPanel };
 
-export const topOf = (panel) => Math.max(panel.top ?? 0, largest((panel.lines ?? []).map((line) => largest(line.values?.filter(Number.isFinite) ?? []))));
+/** Returns a panel's highest value, or its number of rows. */
+export const topOf = (panel) => panel.rows?.length ?? largest(panel.lines.map((line) => largest(line.values?.filter(Number.isFinite) ?? [])));

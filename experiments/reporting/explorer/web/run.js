@@ -19,6 +19,13 @@ export class Run {
     this.groupLinks = this.links.filter((link) => link.count);
     this.groupOf = new Map(this.maps.groups?.nodes.flatMap((group) => group.members.map((node) => [node, group.name])));
     this.nodeNames = new Set([...this.groupOf.keys(), ...this.links.map((link) => link.node)]);
+    const nodes = Object.values(this.maps).flatMap((map) => map.nodes).filter((node) => node.role === "nvswitch");
+    const nvswitches = new Set(nodes.flatMap((node) => [node.name, ...(node.members ?? [])]));
+    for (const link of this.links) {
+      link.isNvlink = nvswitches.has(link.node) || nvswitches.has(link.peer);
+      // A frame counts in the step in which it begins, so a short step can seem more than full.
+      for (const load of [link.load, link.peakLoad]) if (load) load.values = load.values.map((value) => Math.min(value, 1000));
+    }
     this.outages = this.events.filter((event) => [...GOES_DOWN, ...COMES_UP].includes(event.kind));
     this.finestAxis = Object.values(this.axes).reduce((a, b) => (b.length > a.length ? b : a));
   }
@@ -49,10 +56,11 @@ export class Run {
     return GOES_DOWN.includes(last?.kind) && !this.during(link.load, time);
   }
 
-  /** Whether its controller holds a flow below nine tenths of its link's rate. */
+  /** Whether its controller holds a flow below nine tenths of its link's rate, or of its largest window. */
   isSlowed(flow, time) {
-    const isSending = flow.allowed && flow.start < time && time <= flow.end;
-    return isSending && this.during(flow.allowed, time) < 900 * (flow.path[0]?.gbps ?? 0);
+    if (time <= flow.start || time > flow.end) return false;
+    const isBelow = (series, most) => Boolean(series) && this.during(series, time) < 0.9 * most;
+    return isBelow(flow.allowed, 1000 * flow.path[0]?.gbps) || isBelow(flow.window, peakOf(flow.window));
   }
 
   /** Returns a link as the map of groups has it. */

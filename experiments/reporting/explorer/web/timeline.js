@@ -18,17 +18,17 @@ const OTHER_PART = "#882255";
 const MAX_DESCRIBED = 4;
 
 export function timelinePanel({ timeline }) {
-  if (!timeline) return { title: "Timeline", about: "is only for training", rows: [], height: 14, isWanted: false };
+  if (!timeline) return { title: "Timeline", about: "is only for training", rows: [], rowHeight: 15, isWanted: false };
   const { start, end, gpu, onGpu, kind, name, gpus } = timeline, colourOf = (part) => PARTS[part] ?? OTHER_PART;
   const hasJobs = new Set(gpus.map(([job]) => job)).size > 1;
-  const rows = gpus.map(([job, host, stage]) => ({ label: `${host}, ${hasJobs ? job : `stage ${stage}`}`, selects: { kind: "node", name: host } }));
+  const rows = gpus.map(([job, host, stage]) => ({ label: `${hasJobs ? `${job} ` : ""}${stage}: ${host}`, selects: { kind: "node", name: host } }));
   const bars = start.map((left, span) => ({
     left,
     right: end[span],
     top: gpu[span] + (onGpu[span] ? 0.08 : 0.72),
     bottom: gpu[span] + (onGpu[span] ? 0.66 : 0.9),
     fill_color: colourOf(kind[span]),
-    fill_alpha: 1,
+    line_color: null,
   }));
 
   function describe(time) {
@@ -41,6 +41,6 @@ export function timelinePanel({ timeline }) {
   }
 
   const keys = [...new Set(kind)].map((part) => ({ label: part, colour: colourOf(part), dash: "area" }));
-  const about = "of each GPU, with its transfers beneath";
-  return { title: "Timeline", about, rows, rowHeight: gpus.length > 8 ? 15 : 22, bars, keys, describe, isWanted: true };
+  const about = "of each stage's GPU, with its transfers beneath";
+  return { title: "Timeline", about, rows, rowHeight: 15, bars, keys, describe, isWanted: true };
 }
