@@ -79,9 +79,6 @@ class _Polling:
         self._next_question = now + _SECONDS_BETWEEN_REPORTS
         return self.watcher(self._done)
 
-<<<<<<< HEAD
-    wire_frames, log = None, None
-=======
 
 def _simulate(
     plan: Plan, folder: Path, options: Options, polling: _Polling, on_mininet: OnMininet | None
@@ -93,8 +90,7 @@ def _simulate(
     except Abandoned as error:
         where = f" at {place}" if (place := plan.place_in_plugin(error)) else ""
         raise Abandoned(f"the run was still being set up{where}, so it has no results") from None
-    should_go_on, wire_frames = partial(polling.should_go_on, experiment.progress), None
->>>>>>> main
+    should_go_on, wire_frames, log = partial(polling.should_go_on, experiment.progress), None, None
     if isinstance(experiment, PacketExperiment):
         wire_frames, log = _run_packets(experiment, folder, options, should_go_on, on_mininet)
     else:
@@ -106,12 +102,8 @@ def _simulate(
         "wire_frames": wire_frames,
         "wall_s": round(perf_counter() - started, 6),
     }
-<<<<<<< HEAD
-    record = with_ideal_times(engine.record(experiment), experiment, should_go_on)
-    writing.write_results(folder, replace(record, facts=facts | record.facts, frames=log.frames() if log else ()))
-=======
     record = engine.record(experiment)
-    record = replace(record, facts=facts | record.facts)
+    record = replace(record, facts=facts | record.facts, frames=log.frames() if log else ())
     try:
         return abandonable(partial(with_bounds, record, experiment))
     except Abandoned:
@@ -120,7 +112,6 @@ def _simulate(
 
 def _without_ideals(record: RunRecord) -> RunRecord:
     return replace(record, facts=record.facts | {IDEALS_INTERRUPTED: True})
->>>>>>> main
 
 
 def _run_packets(
