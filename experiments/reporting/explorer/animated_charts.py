@@ -43,7 +43,7 @@ class AnimatedCharts:
                 labels = [shorten(line.get_gid(), max(16, 40 // len(lines))) for line in lines]
                 place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": len(lines)}
                 axes.legend(lines, labels, frameon=False, fontsize=7.5, handletextpad=0.4, **place, **layout)
-            cover = Rectangle((0, 0.015), 1, 0.985, transform=axes.transAxes, color="white", alpha=0.85, linewidth=0)
+            cover = Rectangle((0, 0), 1, 1, transform=axes.transAxes, color="white", alpha=0.85, linewidth=0)
             self.covers.append(axes.add_patch(cover))
             self.cursors.append(axes.axvline(0, color="#1c1c1c", linewidth=1.2, animated=True))
             cover.set_animated(True)
@@ -53,6 +53,11 @@ class AnimatedCharts:
     def _labelled(axes: Axes) -> list[Any]:
         """Returns the lines for the legend. Their names are ids, since Matplotlib hides a label that begins with _."""
         return [line for line in axes.get_lines() if line.get_gid()]
+
+    def _edges(self, axis: str) -> Array:
+        """Returns the steps over which to take means: an axis' own, or the frames' if those are longer."""
+        own = self.replay.axes.get(axis, self.times)
+        return own if len(own) * self.times[1] < own[-1] + self.times[1] else self.times
 
     def _highest(self, score: Callable[[Data], float], links: list[Data]) -> list[Data]:
         return [link for link in sorted(links, key=score, reverse=True)[:_MAX_LINES] if score(link)]
@@ -74,7 +79,7 @@ class AnimatedCharts:
 
     def _pauses(self, axes: Axes) -> str:
         ports = [link for link in self.replay.data["links"] if "count" not in link and "paused" in link]
-        edges = self.replay.axes["links"]
+        edges = self._edges("links")
         paused = sum((self.replay.means(link, "paused", edges) / 1000 for link in ports), np.zeros(len(edges) - 1))
         axes.fill_between(edges / self.unit, np.append(paused[:1], paused), step="pre", color=PAUSE, linewidth=0)
         axes.update_datalim([(0, 1)])
@@ -88,7 +93,7 @@ class AnimatedCharts:
 
     def _rates(self, axes: Axes) -> str:
         """Draws each traffic entry's mean rate, over its queue pairs that were alive."""
-        edges = self.replay.axes.get("senders", np.zeros(1))
+        edges = self._edges("senders")
         entries = list(group_by(self.replay.flows, "traffic").items())[:_MAX_LINES]
         for ((traffic,), flows), colour in zip(entries, LINES, strict=False):
             alive = sum((flow["start"] < edges[1:]) & (flow["end"] > edges[:-1]) for flow in flows)

@@ -1,7 +1,6 @@
 """`fabriclab report --animate`: the explorer's map and charts as a GIF, of one run or of two side by side."""
 
 import io
-from collections.abc import Mapping
 from pathlib import Path
 from warnings import catch_warnings, filterwarnings
 
@@ -18,7 +17,10 @@ from experiments.reporting.explorer.replay import Replay
 from experiments.reporting.explorer.section import most_paused_first
 from experiments.reporting.style import time_unit
 from experiments.results.files import write_whole
-from experiments.results.reading import Result
+from experiments.results.reading import Result, open_result
+from experiments.support.errors import InputError
+from experiments.reporting.comparison import Comparison, short_names
+from experiments.reporting.report import numbered_runs
 
 FRAMES = 80
 
@@ -31,8 +33,11 @@ _ONE_RUN = [((0.01, 0.1, 0.48, 0.8), (0.56, 0.17, 0.42, 0.74))]
 _TWO_RUNS = [((x + 0.01, 0.54, 0.48, 0.4), (x + 0.06, 0.115, 0.42, 0.41)) for x in (0, 0.5)]
 
 
-def write_animation(path: Path, runs: Mapping[int, Result], names: Mapping[int, str]) -> list[int]:
-    """Writes a GIF and returns the numbers of its runs. Of more than two, it takes the one with the most pauses."""
+def write_animation(folders: list[Path], path: Path) -> list[str]:
+    """Writes a GIF, and returns the names of its runs. Of more than two runs, it takes the one with the most pauses."""
+    runs, names = _runs_in(folders)
+    if not runs:
+        raise InputError(f"{', '.join(map(str, folders))}: no run has results, so there is nothing to animate")
     chosen = list(runs) if len(runs) <= 2 else most_paused_first(runs)[:1]
     with matplotlib.rc_context(_SETTINGS), catch_warnings():  # type: ignore[arg-type]
         filterwarnings("ignore", "Glyph .* missing")
@@ -40,11 +45,18 @@ def write_animation(path: Path, runs: Mapping[int, Result], names: Mapping[int, 
     # One palette for all frames keeps what stands still from flickering, and lets a frame hold only its changes.
     sample = Image.fromarray(np.vstack([np.asarray(frame) for frame in frames[FRAMES // 16 :: FRAMES // 5]]))
     palette = sample.quantize(_COLOURS, Image.Quantize.FASTOCTREE)
+    palette.putpalette([255 if value > 250 else value for value in palette.getpalette() or ()])  # white stays white
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     content, durations = io.BytesIO(), [_FRAME_MILLISECONDS] * len(rest) + [_LAST_FRAME_MILLISECONDS]
     first.save(content, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
     write_whole(path, content.getvalue())
-    return chosen
+    return [names[number] for number in chosen]
+
+
+def _runs_in(folders: list[Path]) -> tuple[dict[int, Result], dict[int, str]]:
+    sources = [open_result(folder) for folder in folders]
+    subject = sources[0] if len(sources) == 1 else Comparison(sources)
+    return ({1: subject}, {1: short_names(folders)[0]}) if isinstance(subject, Result) else numbered_runs(subject)
 
 
 def _draw(runs: list[tuple[str, Replay]]) -> list[Image.Image]:

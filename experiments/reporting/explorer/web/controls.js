@@ -46,11 +46,11 @@ function connectSelection(explorer) {
   });
   explorer.addEventListener("selection", () => {
     list.value = valueOf(explorer.selection);
-    byId("ex-clear").hidden = !explorer.selection;
+    byId("ex-clear").disabled = !explorer.selection;
     byId("ex-grouped").checked = explorer.runs.some((run) => explorer.isGrouped(run));
     say("");
     // The button that was pressed may be gone, and the keys would then stop working.
-    if (document.activeElement === document.body || document.activeElement.hidden) keepFocus();
+    if (document.activeElement === document.body || document.activeElement.disabled) keepFocus();
   });
   list.onchange = () => {
     const [kind, name] = list.value ? JSON.parse(list.value) : [];

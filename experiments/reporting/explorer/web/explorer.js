@@ -10,6 +10,7 @@ import { peakOf } from "./run.js";
 
 const PLAY_MILLISECONDS = 15_000; // for the whole view
 const LEAST_STEPS = 20; // in a view that holds fewer samples, a step is a fraction of it
+const RATE_STEPS = 120; // about this many steps of a rate are drawn across the view
 const DEEPEST_ZOOM = 1e5;
 
 /** It sends the events `runs`, `selection` and `time`, after the change of that name. */
@@ -40,7 +41,7 @@ export class Explorer extends EventTarget {
 
   /** Shows one or two runs. The cursor and a zoomed view stay where they are, as far as the new runs reach. */
   async show(runs) {
-    const isZoomed = this.end - this.start < this.length;
+    const isZoomed = this.end - this.start < 0.999 * this.length;
     this.runs = runs;
     this.length = largest(runs.map((run) => run.end)) || 1;
     this.unit = timeUnit(this.length);
@@ -68,8 +69,8 @@ export class Explorer extends EventTarget {
     const focuses = this.runs.map((run) => focusOf(run, this.selection, this.isGrouped(run)));
     const charts = Object.entries(PANELS)
       .map(([name, panelOf]) => {
-        const colourOf = newPalette();
-        return [name, this.runs.map((run, place) => panelOf(run, focuses[place], colourOf))];
+        const style = { colourOf: newPalette(), grain: (this.end - this.start) / RATE_STEPS };
+        return [name, this.runs.map((run, place) => panelOf(run, focuses[place], style))];
       })
       .filter(([, panels]) => panels.some((panel) => panel.isWanted));
     const queueScale = largest(this.runs.flatMap((run) => run.links.map((link) => peakOf(link.queue)))) || 1;
@@ -112,9 +113,11 @@ export class Explorer extends EventTarget {
 
   zoomTo(start, end) {
     const span = clamp(end - start, this.length / DEEPEST_ZOOM, this.length);
+    const isSameScale = Math.abs(span / (this.end - this.start) - 1) < 1e-6;
     this.start = clamp(start, 0, this.length - span);
     this.end = this.start + span;
     this.time = clamp(this.time, this.start, this.end);
+    if (!isSameScale) return this.draw();
     for (const pane of this.panes) pane.showView();
     this.tell("time");
   }

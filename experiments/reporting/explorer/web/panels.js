@@ -21,7 +21,18 @@ function steps(run, series, scale) {
   };
 }
 
-function queuePanel(run, { queues, selection }, colourOf) {
+/** Returns a series with its steps joined until they are `grain` long, since finer ones would be drawn as one area. */
+function smoothed(run, { axis, values }, grain) {
+  const edges = run.axes[axis], count = Math.max(1, Math.round((grain * values.length) / edges.at(-1))), name = `${axis} by ${count}`;
+  const joined = (run.axes[name] ??= edges.filter((_, edge) => edge % count === 0 || edge === values.length));
+  const means = joined.slice(1).map((_, step) => {
+    const known = values.slice(step * count, (step + 1) * count).filter(Number.isFinite);
+    return sum(known) / known.length;
+  });
+  return { axis: name, values: means };
+}
+
+function queuePanel(run, { queues, selection }, { colourOf }) {
   const lines = queues.map((link) => ({
     label: link.name,
     selects: selectLink(link),
@@ -40,11 +51,11 @@ function queuePanel(run, { queues, selection }, colourOf) {
       ...(isDrawn && { times: [0, run.end], values: [size / 1000, size / 1000] }),
     };
   });
-  const about = !lines.length ? "is zero in every sample" : selection?.kind === "link" ? "of this link" : "of the fullest ports";
+  const about = !lines.length ? "is zero in every sample" : selection?.kind === "link" ? "of this link" : selection ? "of the fullest ports here" : "of the fullest ports";
   return { title: "Queue depth", about, unit: "kB", lines: [...lines, ...thresholds], isWanted: run.hasPackets };
 }
 
-function loadPanel(run, { loads, selection }, colourOf) {
+function loadPanel(run, { loads, selection }, { colourOf }) {
   const lines = loads.flatMap((link) => {
     const line = { label: link.name, selects: selectLink(link), colour: colourOf(link.name) };
     if (link.missing) return [{ ...line, label: `${link.name} (not recorded)`, colour: GREY }];
@@ -66,13 +77,13 @@ function meanWhileAlive(run, flows, key) {
   return { axis: "senders", values };
 }
 
-function ratePanel(run, focus, colourOf) {
+function ratePanel(run, focus, { colourOf, grain }) {
   const flows = focus.flows.filter((flow) => flow.watched), isEach = flows.length <= MAX_FLOW_LINES;
   const sets = [...Map.groupBy(flows, (flow) => (isEach ? flow.name : flow.traffic))];
   let hasAllowed = false;
   const lines = sets.flatMap(([name, own]) => {
     const selects = own.length === 1 ? { kind: "flow", name: own[0].name } : null, colour = colourOf(name);
-    const line = { ...steps(run, meanWhileAlive(run, own, "rate"), 1e-3), colour, selects };
+    const line = { ...steps(run, smoothed(run, meanWhileAlive(run, own, "rate"), grain), 1e-3), colour, selects };
     line.label = own.length === 1 ? own[0].name : `${name}, mean of ${own.length}`;
     if (!own.some((flow) => flow.allowed?.values.some((rate) => rate < 990 * flow.path[0]?.gbps))) return [line];
     hasAllowed = true;
@@ -84,7 +95,7 @@ function ratePanel(run, focus, colourOf) {
   return { title: "Sending rate", about, unit: "Gb/s", lines, keys, isWanted: true };
 }
 
-function windowPanel(run, { flows, selection }, colourOf) {
+function windowPanel(run, { flows, selection }, { colourOf }) {
   const own = selection && flows.length <= MAX_FLOW_LINES ? flows.filter((flow) => flow.watched) : [];
   const lines = own.map((flow) => ({ ...steps(run, meanWhileAlive(run, [flow], "window"), 1e-3), label: flow.name, colour: colourOf(flow.name) }));
   return { title: "Window", about: "that the controller allows", unit: "kB", lines, isWanted: own.some((flow) => flow.window) };
@@ -101,12 +112,12 @@ function pausePanel(run, { paused, selection }) {
   return { title: "Pauses", about, rows, rowHeight: 14, bars, isWanted: run.ports.some((link) => link.paused) };
 }
 
-function counterPanel(run, { links, selection }) {
+function counterPanel(run, { links, selection }, { grain }) {
   const edges = run.axes.links;
   const lines = Object.entries(COUNTERS).flatMap(([key, [label, colour]]) => {
     const own = links.filter((link) => link[key]);
     const values = edges.slice(1).map((end, step) => sum(own.map((link) => link[key].values[step])) / (end - edges[step]));
-    return own.length ? [{ ...steps(run, { axis: "links", values }, 1000), label, colour }] : [];
+    return own.length ? [{ ...steps(run, smoothed(run, { axis: "links", values }, grain), 1000), label, colour }] : [];
   });
   const about = !run.hasCounters ? "were not recorded" : !lines.length ? `did not happen${selection ? " here" : ""}` : selection ? "at these ports" : "at all switches";
   const isWanted = run.ports.some((link) => link.marks || link.trims || link.drops) && !links[0]?.count;
