@@ -57,6 +57,7 @@ class Result(_Folder):
     sender_series = _lazy_table("series/senders.csv")
     controller_series = _lazy_table("series/controllers.csv")
     slowdown_by_size = _lazy_table("slowdown.csv")
+    packets = _lazy_table("packets.csv", optional=True)
     events = _lazy_table("events.csv")
     step_collectives = _lazy_table("step_collectives.csv", optional=True)
     ideal_times = _lazy_table("ideal.csv", optional=True)

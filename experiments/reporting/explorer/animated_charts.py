@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 from experiments.reporting.escaping import shorten
 from experiments.reporting.explorer.ports import Data
 from experiments.reporting.explorer.replay import LINES, MARK, PAUSE, QUEUE, Array, Replay, mean, peak
-from experiments.reporting.style import time_unit
+from experiments.reporting.wording import time_unit
 from experiments.results.figures import group_by
 
 _MAX_LINES = 3

@@ -15,7 +15,7 @@ from experiments.reporting.explorer.animated_charts import AnimatedCharts, share
 from experiments.reporting.explorer.animated_map import AnimatedMap, add_key
 from experiments.reporting.explorer.replay import Replay
 from experiments.reporting.explorer.section import most_paused_first
-from experiments.reporting.style import time_unit
+from experiments.reporting.wording import time_unit
 from experiments.results.files import write_whole
 from experiments.results.reading import Result, open_result
 from experiments.support.errors import InputError

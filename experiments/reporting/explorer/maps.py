@@ -26,7 +26,8 @@ def node_map(ports: list[Port]) -> Data:
         {"name": name, "label": name, "x": round(x, 4), "y": round(y, 4), "crowd": crowds[name]} | {"role": roles[name]}
         for name, (x, y) in positions.xy.items()
     ]
-    return {"nodes": nodes, "rows": len(positions.tiers), "isMesh": positions.is_mesh, "captions": []}
+    shape = {"isMesh": positions.is_mesh, "aspect": positions.aspect}
+    return {"nodes": nodes, "rows": len(positions.tiers), "captions": []} | shape
 
 
 class GroupedMap:
@@ -116,4 +117,4 @@ def _lay_out(groups: list[Data], tier_names: dict[int, str], is_mesh: bool) -> D
             | {"isWide": not pods and not is_mesh}
         )
     texts = [{"text": text, "x": x, "y": y} for text, (x, y) in captions.items() if text and not is_mesh]
-    return {"nodes": nodes, "rows": len(tiers), "isMesh": is_mesh, "captions": texts}
+    return {"nodes": nodes, "rows": len(tiers), "isMesh": is_mesh, "aspect": 1, "captions": texts}

@@ -20,7 +20,7 @@ export class FabricMap {
 
   draw(run, focus, isGrouped, queueScale) {
     const layout = isGrouped ? run.maps.groups : run.maps.nodes, width = this.element.clientWidth || 480;
-    const height = layout.isMesh ? Math.min(width, 480) : clamp((this.explorer.runs.length > 1 ? 88 : 105) * layout.rows, 200, 420);
+    const height = layout.isMesh ? clamp(width * layout.aspect, 200, 440) : clamp((this.explorer.runs.length > 1 ? 88 : 105) * layout.rows, 200, 420);
     const links = (isGrouped ? run.groupLinks : run.ports).filter((link) => link.node !== link.peer);
     Object.assign(this, { run, width, queueScale, thickness: clamp(Math.sqrt(110 / links.length), 0.3, isGrouped && !layout.isMesh ? 1.6 : 1) });
     const [lit, pauses, loads, hits, nodes, signs] = [0, 1, 2, 3, 4, 5].map(() => svg("g"));
