@@ -28,7 +28,12 @@ import click
     help="Also write an animation for slides, of one run or of two side by side.",
 )
 def report(
-    folders: tuple[Path, ...], out: Path | None, title: str | None, each_run: bool, plots: tuple[str, ...], style: str,
+    folders: tuple[Path, ...],
+    out: Path | None,
+    title: str | None,
+    each_run: bool,
+    plots: tuple[str, ...],
+    style: str,
     animate: Path | None,
 ) -> None:
     """Compare runs and studies in one HTML file, with plots as PNG, SVG and PDF.

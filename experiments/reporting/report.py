@@ -56,7 +56,7 @@ def write_report(
     else:
         add_run(page, result, diagnosis := diagnose_and_keep(result, plots))
     if plots and study_size:
-        page.explorer = explorer_link(result)
+        page.explorer = explorer_link(folder)
     if plots and study_size <= _MAX_RUNS_DRAWN:
         add_plots(page, result, diagnosis, folder / "plots", PlotChoice(png_only=bool(study_size)))
     if not study_size:

@@ -73,8 +73,8 @@ class AnimatedCharts:
             axes.plot(edges / self.unit, np.append(0, values) / 1000, color=colour, linewidth=1.3, gid=link["name"])
         for name, size in links[0]["thresholds"].items() if links else ():
             if size <= _FAR_ABOVE * self.fullest:
-                style = {"color": PAUSE if name == "XOFF" else MARK, "linestyle": ":" if name == "Kmin" else "--"}
-                axes.axhline(size / 1000, linewidth=0.9, gid=name, **style)
+                colour, dashes = PAUSE if name == "XOFF" else MARK, ":" if name == "Kmin" else "--"
+                axes.axhline(size / 1000, linewidth=0.9, gid=name, color=colour, linestyle=dashes)
         return "Queue (kB)"
 
     def _pauses(self, axes: Axes) -> str:

@@ -152,7 +152,10 @@ def add_key(figure: Figure, maps: list[AnimatedMap]) -> None:
         "paused": (dot("8", colours.PAUSE, 9), [each.paused.any() for each in maps]),
         "ECN marks": (dot("o", colours.MARK, 6), [each.marks.any() for each in maps]),
         "a host's sending rate": (Patch(facecolor=colours.SENDING, edgecolor=_OUTLINE), [True]),
-        "slowed by its controller": (Patch(facecolor=colours.SLOWED, edgecolor=_OUTLINE), [x.slowed.any() for x in maps]),
+        "slowed by its controller": (
+            Patch(facecolor=colours.SLOWED, edgecolor=_OUTLINE),
+            [x.slowed.any() for x in maps],
+        ),
         "down": (Line2D([], [], color=colours.DOWN, linestyle=":"), [each.replay.outages for each in maps]),
     }
     shown = {label: key for label, (key, appears) in keys.items() if any(appears)}

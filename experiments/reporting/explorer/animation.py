@@ -1,6 +1,7 @@
 """`fabriclab report --animate`: the explorer's map and charts as a GIF, of one run or of two side by side."""
 
 import io
+from itertools import chain
 from pathlib import Path
 from warnings import catch_warnings, filterwarnings
 
@@ -10,17 +11,17 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from experiments.reporting.comparison import Comparison, short_names
 from experiments.reporting.escaping import shorten
 from experiments.reporting.explorer.animated_charts import AnimatedCharts, share_scales
 from experiments.reporting.explorer.animated_map import AnimatedMap, add_key
 from experiments.reporting.explorer.replay import Replay
 from experiments.reporting.explorer.section import most_paused_first
+from experiments.reporting.report import numbered_runs
 from experiments.reporting.wording import time_unit
 from experiments.results.files import write_whole
 from experiments.results.reading import Result, open_result
 from experiments.support.errors import InputError
-from experiments.reporting.comparison import Comparison, short_names
-from experiments.reporting.report import numbered_runs
 
 FRAMES = 80
 
@@ -80,8 +81,8 @@ def _draw(runs: list[tuple[str, Replay]]) -> list[Image.Image]:
     for frame, time in enumerate(times[1:]):
         canvas.restore_region(still)  # type: ignore[no-untyped-call]
         clock.set_text(f"{time / unit:,.{0 if end >= 200 * unit else 2}f} {unit_name}")
-        moving = [artist for each in (*maps, *charts) for artist in each.move(frame)]
-        for artist in (*moving, clock):
+        moving = [each.move(frame) for each in maps] + [each.move(frame) for each in charts]
+        for artist in chain(*moving, [clock]):
             figure.draw_artist(artist)
         frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))  # type: ignore[no-untyped-call]
     return frames

@@ -5,7 +5,6 @@ A map lists its nodes, with `x` and `y` from 0 to 1, and the explorer draws ever
 
 import json
 import math
-from typing import Any
 
 from experiments.reporting.explorer.ports import Data, Port, PortSeries, series
 from experiments.reporting.positions import arrange
@@ -40,7 +39,7 @@ class GroupedMap:
         self.axes = {"groups": content["time_ns"]}
         groups, tiers = content["groups"], _tier_names(content["groups"])
         names = [_name(group, tiers[group["tier"]]) for group in groups]
-        self.links = [
+        self.links: list[Data] = [
             {"name": f"{names[row['from']]} → {names[row['to']]}", "node": names[row["from"]], "peer": names[row["to"]]}
             | {"count": row["links"], "thresholds": {}, "missing": row.get("missing", False)}
             | series("groups", load=row["load"], peakLoad=row["peak_load"])

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import distribution
 from importlib.resources import files
+from pathlib import Path
 from urllib.parse import quote
 
 from jinja2 import Environment, StrictUndefined
@@ -48,12 +49,12 @@ def explorer_html(runs: Mapping[int, Result], names: Mapping[int, str]) -> Marku
     return Markup(html)
 
 
-def explorer_link(result: Result) -> Markup:
+def explorer_link(folder: Path) -> Markup:
     """Returns what a run within a study has in place of an explorer, which would take half a megabyte for each."""
     return Markup(
         '<p class="screen"><a href="../report.html#explore={}">Explore this run</a> on the study&#39;s page. '
         "<code>fabriclab report</code> on this folder makes a page with an explorer of its own.</p>"
-    ).format(quote(result.folder.name))
+    ).format(quote(folder.name))
 
 
 def most_paused_first(runs: Mapping[int, Result]) -> list[int]:
@@ -82,7 +83,7 @@ def _pack(content: bytes) -> str:
 @cache
 def _bokeh() -> str:
     """Returns BokehJS from the installed package, without importing that, which takes half a second."""
-    return _pack(distribution("bokeh").locate_file(_BOKEH).read_bytes())
+    return _pack(Path(str(distribution("bokeh").locate_file(_BOKEH))).read_bytes())
 
 
 def _bundle(name: str, done: set[str]) -> str:

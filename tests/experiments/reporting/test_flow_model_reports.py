@@ -4,11 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from browsing import chromium
 from experiments import InputError, load, open_live, run
-from experiments.reporting import findings, link_map, load_plots, page
+from experiments.reporting import findings, load_plots, page
 from experiments.reporting.assumptions import assumptions
-from experiments.reporting.combined import write_combined
+from experiments.reporting.explorer import run_data
 from experiments.reporting.study_tables import tables_of
 from experiments.results.files import read_csv
 from plotting import drawn
@@ -47,21 +46,6 @@ def test_a_study_of_both_models_has_empty_cells_for_the_flow_model():
     assert PACKET_COLUMNS.isdisjoint(headings(run(load(write_scenario(INCAST), seeds=2), plots=False, out="flows")))
 
 
-@pytest.mark.slow
-def test_the_map_shows_pauses_only_for_a_run_of_packets(simulate):
-    folders = [simulate(INCAST, {"fidelity": each}, out=each).folder for each in ("flow", "packet")]
-    path = write_combined(folders, Path("both.html"), None, each_run=False)
-    with chromium() as browser:
-        from selenium.webdriver.support.select import Select
-
-        browser.get(path.resolve().as_uri())
-        for number, cells in enumerate((2, 4)):
-            Select(browser.find_element("id", "run")).select_by_index(number)
-            assert len([each for each in browser.find_elements("css selector", "#busiest th") if each.text]) == cells
-            assert len(browser.find_elements("css selector", "#busiest tbody tr:first-child td")) == cells
-        assert browser.get_log("browser") == []
-
-
 @pytest.mark.filterwarnings("ignore::experiments.FabriclabWarning")
 @pytest.mark.parametrize(
     ("controller", "said"),
@@ -94,7 +78,7 @@ def test_the_terminal_and_explain_state_the_assumption():
 
 
 def test_a_large_fabrics_report_stays_small(simulate, monkeypatch):
-    for module, limit in ((findings, "_MAX_ROWS"), (link_map, "_MAX_PORTS_OF_FABRIC"), (page, "_MAX_SCENARIO")):
+    for module, limit in ((findings, "_MAX_ROWS"), (run_data, "MAX_PORTS_IN_NODE_MAP"), (page, "_MAX_SCENARIO")):
         monkeypatch.setattr(module, limit, 100)
     monkeypatch.setattr(load_plots, "_MAX_LINKS_LISTED", 100)
     monkeypatch.setattr(load_plots, "_MAX_SORTED_BARS", 10)
@@ -102,8 +86,7 @@ def test_a_large_fabrics_report_stays_small(simulate, monkeypatch):
     result = simulate({"topology": topology, "traffic": [allreduce("ring", "1MiB")], "fidelity": "flow"}, plots=True)
     html = (result.folder / "report.html").read_text()
     assert findings.LEFT_OUT.partition(":")[0] in html
-    assert 'id="map"' not in html
-    assert "gets no map" in html
+    assert list(run_data.run_data(result)["maps"]) == ["groups"]
     assert "# and 292 more, which scenario.toml lists" in html
     drawn = read_csv(result.folder / "plots/link-load.csv", ["tier", "link"])
     assert len(drawn) == 4 * 10

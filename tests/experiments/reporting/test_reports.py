@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from browsing import chromium
-from experiments import InputError, load, open_result, run
+from experiments import InputError, load, run
 from experiments.reporting import findings
 from experiments.reporting.combined import write_combined
 from experiments.reporting.comparison import Comparison
@@ -72,30 +72,11 @@ def test_the_page_is_whole_without_a_network_and_names_are_text(page):
     assert "Settings that differ" in texts(page, "details:not([open]) > summary")
 
 
-def test_the_slider_changes_the_picture(page, compared):
-    from selenium.webdriver import Keys
-    from selenium.webdriver.support.select import Select
-
-    Select(page.find_element("id", "run")).select_by_index(0)
-    picture, slider = page.find_element("id", "map"), page.find_element("id", "time")
-    result = open_result(compared / "pfc <i>")
-    longest = max(port["paused_ns"] for port in result.ports) / result.summary["end_ns"]
-    assert float(texts(page, "#busiest td")[2]) == pytest.approx(100 * longest, abs=0.1)
-    seen, paused = {picture.screenshot_as_png}, []
-    for keys in (Keys.RIGHT, Keys.RIGHT * 30, Keys.END):
-        slider.send_keys(keys)
-        seen.add(picture.screenshot_as_png)
-        paused.append(len(texts(page, '.pause:not([stroke-width="0"])')))
-    assert len(seen) == 4
-    assert paused[0] == paused[2] == 0 < paused[1]  # not before 50 kB have queued, nor once all is sent
-    assert f"to {result.port_series[-1]['time_ns'] / 1000:.1f} µs" in texts(page, "#when")[0]
-
-
 @pytest.mark.skipif(shutil.which("pdftotext") is None, reason="needs poppler-utils")
 def test_it_prints_without_its_controls(page):
     Path("page.pdf").write_bytes(base64.b64decode(page.print_page()))
     text = subprocess.run(["pdftotext", "page.pdf", "-"], capture_output=True, text=True, check=True).stdout
-    assert all(words in text for words in ("Over the whole run", "rate on the wire (Gb/s)", "fabriclab run", "drops"))
+    assert all(words in text for words in ("rate on the wire (Gb/s)", "fabriclab run", "drops"))
     assert "Play" not in text
 
 

@@ -42,7 +42,9 @@ def test_a_dragonflys_pods_are_its_groups():
 
 def test_of_many_pods_neighbours_share_a_group():
     leaves = [(pods, nodes) for tier, pods, nodes in groups_of(graphs.leaf_spine(40, 2, 1, RATE, RATE, 1)) if tier == 1]
-    assert leaves == [([first, first + 2], names("leaf", first, 3)) for first in range(0, 39, 3)] + [([39, 39], ["leaf39"])]
+    assert leaves == [([first, first + 2], names("leaf", first, 3)) for first in range(0, 39, 3)] + [
+        ([39, 39], ["leaf39"])
+    ]
 
 
 @pytest.mark.parametrize("fidelity", ["packet", "flow"])

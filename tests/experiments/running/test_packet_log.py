@@ -88,7 +88,11 @@ def test_it_keeps_exactly_the_first_frames(simulate, monkeypatch):
 
 @pytest.mark.parametrize(
     "document",
-    [star(2, flow("h0", "h1", 2001 * 4096)), star(65, flow("h0", "h1", 1)), star(2, flow("h0", "h1", 1), fidelity="flow")],
+    [
+        star(2, flow("h0", "h1", 2001 * 4096)),
+        star(65, flow("h0", "h1", 1)),
+        star(2, flow("h0", "h1", 1), fidelity="flow"),
+    ],
 )
 def test_a_run_that_is_not_small_has_none(simulate, document):
     assert not (simulate(document, plots=True).folder / "packets.csv").exists()

@@ -15,22 +15,40 @@ export class Chart {
     this.plot = new Plot(MARGINS);
     this.plot.addAxis("below", 5);
     this.values = this.plot.addAxis("left", 3);
-    this.setBars = this.plot.addGlyph("Quad", ["left", "right", "top", "bottom", "fill_color", "line_color"], { line_width: 0.5 });
+    this.setBars = this.plot.addGlyph("Quad", ["left", "right", "top", "bottom", "fill_color", "line_color"], {
+      line_width: 0.5,
+    });
     this.setLines = this.plot.addGlyph("MultiLine", ["xs", "ys", "line_color", "line_width"], { line_join: "round" });
-    this.setDashed = this.plot.addGlyph("MultiLine", ["xs", "ys", "line_color", "line_width"], { line_dash: DASHES.dashed });
-    this.setDotted = this.plot.addGlyph("MultiLine", ["xs", "ys", "line_color", "line_width"], { line_dash: DASHES.dotted });
+    this.setDashed = this.plot.addGlyph("MultiLine", ["xs", "ys", "line_color", "line_width"], {
+      line_dash: DASHES.dashed,
+    });
+    this.setDotted = this.plot.addGlyph("MultiLine", ["xs", "ys", "line_color", "line_width"], {
+      line_dash: DASHES.dotted,
+    });
     this.title = html("h4");
     this.key = html("div", { class: "ex-key" });
     this.labels = html("div", { class: "ex-labels ex-rows" });
-    Object.assign(this.labels.style, { top: `${MARGINS.top}px`, bottom: `${MARGINS.bottom}px`, width: `${MARGINS.left - 4}px` });
+    Object.assign(this.labels.style, {
+      top: `${MARGINS.top}px`,
+      bottom: `${MARGINS.bottom}px`,
+      width: `${MARGINS.left - 4}px`,
+    });
     this.plot.element.append(this.labels);
     this.readout = html("p", { class: "ex-readout" });
-    this.element = html("div", { class: "ex-chart", "data-chart": name }, this.title, this.key, this.plot.element, this.readout);
+    this.element = html(
+      "div",
+      { class: "ex-chart", "data-chart": name },
+      this.title,
+      this.key,
+      this.plot.element,
+      this.readout,
+    );
     this.listen();
   }
 
   listen() {
-    const { frame } = this.plot, band = html("div", { class: "ex-band" });
+    const { frame } = this.plot,
+      band = html("div", { class: "ex-band" });
     const timeAt = (share) => this.explorer.start + share * (this.explorer.end - this.explorer.start);
     let pressed = null;
     const release = () => {
@@ -51,7 +69,8 @@ export class Chart {
     };
     frame.onpointerup = (event) => {
       if (!pressed) return;
-      if (Math.abs(event.clientX - pressed.clientX) < DRAG_PIXELS) this.explorer.moveTo(timeAt(this.plot.shareOf(event)[0]));
+      if (Math.abs(event.clientX - pressed.clientX) < DRAG_PIXELS)
+        this.explorer.moveTo(timeAt(this.plot.shareOf(event)[0]));
       else this.explorer.zoomTo(...sharesOf(event).map(timeAt));
       release();
     };
@@ -60,14 +79,26 @@ export class Chart {
 
   /** Draws a panel of panels.js. `top` is the highest value on its axis, which the run beside shares. */
   draw(panel, top, events) {
-    const { unit } = this.explorer, { lines = [], rows, bars = [], keys = [] } = panel;
+    const { unit } = this.explorer,
+      { lines = [], rows, bars = [], keys = [] } = panel;
     const inUnits = (times) => times.map((time) => time / unit.size);
     const height = (rows ? top : 1.08 * top) || 1;
-    const asLine = (line) => ({ xs: inUnits(line.times), ys: line.values, line_color: line.colour, line_width: line.width ?? 1.5 });
-    const drawn = (dash) => lines.filter((line) => (line.dash ?? "solid") === dash && line.times).map(asLine).reverse();
-    const moments = events.map((event) => asLine({ times: [event.time, event.time], values: [0, height], colour: "#999", width: 1 }));
+    const asLine = (line) => ({
+      xs: inUnits(line.times),
+      ys: line.values,
+      line_color: line.colour,
+      line_width: line.width ?? 1.5,
+    });
+    const drawn = (dash) =>
+      lines
+        .filter((line) => (line.dash ?? "solid") === dash && line.times)
+        .map(asLine)
+        .reverse();
+    const moments = events.map((event) =>
+      asLine({ times: [event.time, event.time], values: [0, height], colour: "#999", width: 1 }),
+    );
     this.panel = panel;
-    this.plot.setHeight(rows ? height * panel.rowHeight : panel.height ?? LINES_HEIGHT);
+    this.plot.setHeight(rows ? height * panel.rowHeight : (panel.height ?? LINES_HEIGHT));
     this.plot.model.y_range.setv(rows ? { start: height, end: 0 } : { start: 0, end: height });
     this.values.axis.visible = this.values.grid.visible = !rows;
     this.values.axis.axis_label = panel.unit ?? "";
@@ -76,20 +107,26 @@ export class Chart {
     this.setDashed(drawn("dashed"));
     this.setDotted([...drawn("dotted"), ...moments]);
     this.title.replaceChildren(panel.title, html("span", {}, ` ${panel.about}, over time in ${unit.name}`));
-    this.labels.replaceChildren(...Array.from({ length: rows ? top : 0 }, (_, row) => (rows[row] ? this.named(rows[row], rows[row].label) : html("span"))));
+    this.labels.replaceChildren(
+      ...Array.from({ length: rows ? top : 0 }, (_, row) =>
+        rows[row] ? this.named(rows[row], rows[row].label) : html("span"),
+      ),
+    );
     this.figures = [];
     this.key.replaceChildren(...[...lines.filter((line) => line.label), ...keys].map((line) => this.keyOf(line)));
     this.readout.hidden = !panel.describe;
   }
 
   named(item, ...children) {
-    const element = item.selects ? button(() => this.explorer.select(item.selects), ...children) : html("span", {}, ...children);
+    const element = item.selects
+      ? button(() => this.explorer.select(item.selects), ...children)
+      : html("span", {}, ...children);
     element.title = item.label;
     return element;
   }
 
   keyOf(line) {
-    const value = line.valueAt ? [html("b")] : [];
+    const value = line.valueAt ? [html("strong")] : [];
     if (line.valueAt) this.figures.push([line, value[0]]);
     return this.named(line, swatch(line.colour, line.dash), line.label, ...value);
   }

@@ -34,11 +34,18 @@ function connectTime(explorer) {
 }
 
 function connectSelection(explorer) {
-  const list = byId("ex-show"), valueOf = (selection) => (selection ? JSON.stringify([selection.kind, selection.name]) : "");
+  const list = byId("ex-show"),
+    valueOf = (selection) => (selection ? JSON.stringify([selection.kind, selection.name]) : "");
   explorer.addEventListener("runs", () => {
-    const names = { flow: (run) => run.flows.map((flow) => flow.name), link: (run) => run.links.map((link) => link.name), node: (run) => run.links.map((link) => link.node) };
+    const names = {
+      flow: (run) => run.flows.map((flow) => flow.name),
+      link: (run) => run.links.map((link) => link.name),
+      node: (run) => run.links.map((link) => link.node),
+    };
     const groups = Object.entries(names).map(([kind, namesOf]) => {
-      const options = [...new Set(explorer.runs.flatMap(namesOf))].map((name) => html("option", { value: valueOf({ kind, name }) }, name));
+      const options = [...new Set(explorer.runs.flatMap(namesOf))].map((name) =>
+        html("option", { value: valueOf({ kind, name }) }, name),
+      );
       return html("optgroup", { label: `A ${kind}` }, ...options);
     });
     list.replaceChildren(html("option", { value: "" }, "the whole fabric"), ...groups);
@@ -82,7 +89,8 @@ function connectKeys(explorer) {
   };
   byId("explorer").addEventListener("focusin", () => (hasBeenUsed = true));
   byId("explorer").onkeydown = (event) => {
-    const isTheControls = event.target.matches(event.key === " " ? "select, button, [type=checkbox]" : "select") && event.key !== "Escape";
+    const isTheControls =
+      event.target.matches(event.key === " " ? "select, button, [type=checkbox]" : "select") && event.key !== "Escape";
     if (!actions[event.key] || isTheControls || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     actions[event.key](event);

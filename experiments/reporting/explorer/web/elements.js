@@ -28,7 +28,7 @@ export function button(onClick, ...children) {
 }
 
 export function swatch(colour, kind = "") {
-  const element = html("i", { class: kind });
+  const element = html("span", { class: `ex-swatch ${kind}` });
   element.style.color = colour;
   return element;
 }

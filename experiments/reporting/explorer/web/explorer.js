@@ -104,7 +104,10 @@ export class Explorer extends EventTarget {
     let { time } = this;
     const most = (this.end - this.start) / LEAST_STEPS;
     for (let left = Math.abs(count); left > 0; left--) {
-      const edges = this.runs.map(({ finestAxis }) => finestAxis[count > 0 ? countBelow(finestAxis, time + 1e-4) : countBelow(finestAxis, time) - 1]);
+      const edges = this.runs.map(
+        ({ finestAxis }) =>
+          finestAxis[count > 0 ? countBelow(finestAxis, time + 1e-4) : countBelow(finestAxis, time) - 1],
+      );
       const known = edges.filter((edge) => edge !== undefined);
       time = count > 0 ? Math.min(time + most, ...known) : Math.max(time - most, ...known);
     }

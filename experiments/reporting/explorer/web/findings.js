@@ -8,8 +8,11 @@ import { meanOf, peakOf } from "./run.js";
 
 /** Returns the nodes that a sentence names, apart from words in quotes, which are names of traffic. */
 function nodesNamed(run, sentence) {
-  const text = sentence.replace(/"[^"]*"/g, ""), isNode = (word) => run.nodeNames.has(word);
-  const link = [...text.matchAll(/(?=(?<![\w-])([\w-]+) (?:→|to) ([\w-]+))/g)].find(([, a, b]) => run.ports.some((port) => port.node === a && port.peer === b));
+  const text = sentence.replace(/"[^"]*"/g, ""),
+    isNode = (word) => run.nodeNames.has(word);
+  const link = [...text.matchAll(/(?=(?<![\w-])([\w-]+) (?:→|to) ([\w-]+))/g)].find(([, a, b]) =>
+    run.ports.some((port) => port.node === a && port.peer === b),
+  );
   return link ? link.slice(1) : (text.match(/[\w-]+/g) ?? []).filter(isNode).slice(0, 1);
 }
 
@@ -35,18 +38,22 @@ async function openRun(explorer, option) {
 
 async function jump(explorer, option, { place, time }, sentence) {
   const run = await openRun(explorer, option);
-  const nodes = place ? place.split(" ") : nodesNamed(run, sentence), selection = selectionAt(run, nodes);
+  const nodes = place ? place.split(" ") : nodesNamed(run, sentence),
+    selection = selectionAt(run, nodes);
   const event = run.events.find(({ where }) => where.length && where.every((node) => nodes.includes(node)));
   if (explorer.isPlaying) explorer.togglePlay();
   await explorer.select(selection);
-  explorer.moveTo(time ? Number(time) : event?.time ?? worstMoment(run, focusOf(run, selection, explorer.isGrouped(run))));
+  explorer.moveTo(
+    time ? Number(time) : (event?.time ?? worstMoment(run, focusOf(run, selection, explorer.isGrouped(run)))),
+  );
   say(sentence);
 }
 
 export function connectFindings(explorer) {
   const options = [...byId("ex-run").options];
   for (const finding of document.querySelectorAll("[data-run][data-place]")) {
-    const option = options.find((each) => each.value === finding.dataset.run), sentence = finding.textContent.trim();
+    const option = options.find((each) => each.value === finding.dataset.run),
+      sentence = finding.textContent.trim();
     if (!option) continue;
     const shows = button(null, "Show");
     Object.assign(shows, { className: "ex-jump", title: "Show this in the explorer" });

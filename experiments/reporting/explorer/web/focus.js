@@ -30,16 +30,19 @@ const FOCUS_BY_KIND = {
   link(run, name) {
     const link = run.links.find((each) => each.name === name);
     if (!link) return null;
-    const isOn = (hop) => (link.count ? run.groupOf.get(hop.node) === link.node && run.groupOf.get(hop.peer) === link.peer : hop === link);
+    const isOn = (hop) =>
+      link.count ? run.groupOf.get(hop.node) === link.node && run.groupOf.get(hop.peer) === link.peer : hop === link;
     const flows = run.flows.filter((flow) => flow.path.some(isOn));
     const upstream = flows.flatMap((flow) => flow.path.slice(0, flow.path.findIndex(isOn)));
     return { links: [link], pausable: [...new Set([link, ...upstream])], flows, path: [link] };
   },
 
   node(run, name) {
-    const own = run.links.filter((link) => link.node === name), isIt = (node) => node === name || run.groupOf.get(node) === name;
+    const own = run.links.filter((link) => link.node === name),
+      isIt = (node) => node === name || run.groupOf.get(node) === name;
     if (!run.nodeNames.has(name)) return null;
-    const sent = run.flows.filter((flow) => isIt(flow.src)), isGroup = own[0]?.count > 0;
+    const sent = run.flows.filter((flow) => isIt(flow.src)),
+      isGroup = own[0]?.count > 0;
     if (sent.length && !isGroup) {
       const path = [...new Set(sent.flatMap((flow) => flow.path))];
       return { links: path, pausable: path, flows: sent, path };

@@ -24,7 +24,10 @@ export class Lists {
     const queue = { heading: "queue (kB)", of: (link, time) => run.depth(link.queue, time) / 1000 };
     const paused = { heading: "paused (%)", of: (link, time) => run.during(link.paused, time) / 10 };
     this.columns = run.hasPackets ? [queue, paused, load] : isGrouped ? [load, busiest] : [load];
-    const headings = [`${run.hasPackets ? "Fullest" : "Busiest"} at the cursor`, ...this.columns.map((column) => column.heading)];
+    const headings = [
+      `${run.hasPackets ? "Fullest" : "Busiest"} at the cursor`,
+      ...this.columns.map((column) => column.heading),
+    ];
     this.head.replaceChildren(...headings.map((heading) => html("th", {}, heading)));
     // The rows stay while their content changes, so that one can be clicked or keep the keyboard's focus during play.
     this.rows = Array.from({ length: WORST_LINKS }, () => {
@@ -35,7 +38,11 @@ export class Lists {
     this.body.replaceChildren(...this.rows.map((row) => html("tr", {}, html("td", {}, row.name), ...row.cells)));
     const itemOf = (event) => {
       const when = html("time", {}, timeText(event.time, explorer.unit, explorer.length));
-      return html("li", {}, button(() => explorer.moveTo(event.time), when, html("span", {}, event.text)));
+      return html(
+        "li",
+        {},
+        button(() => explorer.moveTo(event.time), when, html("span", {}, event.text)),
+      );
     };
     this.events.replaceChildren(...run.events.map(itemOf));
     this.passed = null;
@@ -49,12 +56,16 @@ export class Lists {
       row.link = worst[place];
       row.name.hidden = !row.link;
       row.name.title = row.name.textContent = row.link?.name ?? "";
-      row.cells.forEach((cell, column) => (cell.textContent = row.link ? figure(this.columns[column].of(row.link, time)) : ""));
+      row.cells.forEach(
+        (cell, column) => (cell.textContent = row.link ? figure(this.columns[column].of(row.link, time)) : ""),
+      );
     });
     const passed = this.run.events.findLastIndex((event) => event.time <= time);
     if (passed === this.passed) return;
     this.passed = passed;
-    [...this.events.children].forEach((item, place) => (item.className = place === passed ? "ex-past ex-latest" : place < passed ? "ex-past" : ""));
+    [...this.events.children].forEach(
+      (item, place) => (item.className = place === passed ? "ex-past ex-latest" : place < passed ? "ex-past" : ""),
+    );
     this.events.scrollTop = (this.events.children[passed]?.offsetTop ?? 0) - this.events.clientHeight / 2;
   }
 }

@@ -4,7 +4,8 @@ import { byId, html } from "./elements.js";
 import { Run } from "./run.js";
 
 function unpack(id) {
-  const text = atob(byId(id).textContent), bytes = new Uint8Array(text.length);
+  const text = atob(byId(id).textContent),
+    bytes = new Uint8Array(text.length);
   for (let place = 0; place < text.length; place++) bytes[place] = text.charCodeAt(place);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
 }

@@ -15,7 +15,7 @@ export class Pane {
     this.lists = new Lists(explorer);
     this.charts = new Map(); // each is made when it is first needed, and then takes its place
     this.places = new Map(["ladder", ...Object.keys(PANELS)].map((name) => [name, document.createComment(name)]));
-    this.name = html("b");
+    this.name = html("strong");
     this.moment = html("span");
     const side = html("div", { class: "ex-side" }, this.map.element, this.places.get("ladder"), this.lists.element);
     const column = html("div", { class: "ex-charts" }, ...Object.keys(PANELS).map((name) => this.places.get(name)));
@@ -45,7 +45,11 @@ export class Pane {
     }
     for (const chart of this.charts.values()) chart.element.hidden = !this.shown.includes(chart);
     this.name.textContent = run.name;
-    this.what = !selection ? "" : focus.selection ? `, ${selection.kind} ${selection.name}` : `, which has no ${selection.kind} ${selection.name}`;
+    this.what = !selection
+      ? ""
+      : focus.selection
+        ? `, ${selection.kind} ${selection.name}`
+        : `, which has no ${selection.kind} ${selection.name}`;
     this.notes.textContent = run.notes.join(" ");
     this.lists.draw(run, isGrouped);
     this.drawMap();

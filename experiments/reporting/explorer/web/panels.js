@@ -13,7 +13,8 @@ const selectLink = (link) => ({ kind: "link", name: link.name });
 
 /** Returns a line that is level during each step. A value that is NaN leaves a gap. */
 function steps(run, series, scale) {
-  const edges = run.axes[series?.axis] ?? [0, run.end], values = series?.values ?? [0];
+  const edges = run.axes[series?.axis] ?? [0, run.end],
+    values = series?.values ?? [0];
   return {
     times: values.flatMap((_, step) => [edges[step], edges[step + 1]]),
     values: values.flatMap((value) => [scale * value, scale * value]),
@@ -23,7 +24,9 @@ function steps(run, series, scale) {
 
 /** Returns a series with its steps joined until they are `grain` long, since finer ones would be drawn as one area. */
 function smoothed(run, { axis, values }, grain) {
-  const edges = run.axes[axis], count = Math.max(1, Math.round((grain * values.length) / edges.at(-1))), name = `${axis} by ${count}`;
+  const edges = run.axes[axis],
+    count = Math.max(1, Math.round((grain * values.length) / edges.at(-1))),
+    name = `${axis} by ${count}`;
   const joined = (run.axes[name] ??= edges.filter((_, edge) => edge % count === 0 || edge === values.length));
   const means = joined.slice(1).map((_, step) => {
     const known = values.slice(step * count, (step + 1) * count).filter(Number.isFinite);
@@ -51,7 +54,13 @@ function queuePanel(run, { queues, selection }, { colourOf }) {
       ...(isDrawn && { times: [0, run.end], values: [size / 1000, size / 1000] }),
     };
   });
-  const about = !lines.length ? "is zero in every sample" : selection?.kind === "link" ? "of this link" : selection ? "of the fullest ports here" : "of the fullest ports";
+  const about = !lines.length
+    ? "(zero in every sample)"
+    : selection?.kind === "link"
+      ? "of this link"
+      : selection
+        ? "of the fullest ports here"
+        : "of the fullest ports";
   return { title: "Queue depth", about, unit: "kB", lines: [...lines, ...thresholds], isWanted: run.hasPackets };
 }
 
@@ -59,10 +68,20 @@ function loadPanel(run, { loads, selection }, { colourOf }) {
   const lines = loads.flatMap((link) => {
     const line = { label: link.name, selects: selectLink(link), colour: colourOf(link.name) };
     if (link.missing) return [{ ...line, label: `${link.name} (not recorded)`, colour: GREY }];
-    const busiest = { ...steps(run, link.peakLoad, 0.1), label: `the busiest of its ${whole(link.count)} links`, colour: line.colour, dash: "dashed" };
+    const busiest = {
+      ...steps(run, link.peakLoad, 0.1),
+      label: `the busiest of its ${whole(link.count)} links`,
+      colour: line.colour,
+      dash: "dashed",
+    };
     return [{ ...line, ...steps(run, link.load, 0.1) }, ...(link.count > 1 && loads.length === 1 ? [busiest] : [])];
   });
-  const about = selection?.kind === "link" ? "of this link" : selection?.kind === "flow" ? "of the links on its path" : "of the busiest links";
+  const about =
+    selection?.kind === "link"
+      ? "of this link"
+      : selection?.kind === "flow"
+        ? "of the links on its path"
+        : "of the busiest links";
   const isWanted = !run.hasPackets || selection?.kind === "link" || !run.ports.some((link) => link.queue);
   return { title: "Load", about, unit: "%", lines, isWanted };
 }
@@ -78,11 +97,13 @@ function meanWhileAlive(run, flows, key) {
 }
 
 function ratePanel(run, focus, { colourOf, grain }) {
-  const flows = focus.flows.filter((flow) => flow.watched), isEach = flows.length <= MAX_FLOW_LINES;
+  const flows = focus.flows.filter((flow) => flow.watched),
+    isEach = flows.length <= MAX_FLOW_LINES;
   const sets = [...Map.groupBy(flows, (flow) => (isEach ? flow.name : flow.traffic))];
   let hasAllowed = false;
   const lines = sets.flatMap(([name, own]) => {
-    const selects = own.length === 1 ? { kind: "flow", name: own[0].name } : null, colour = colourOf(name);
+    const selects = own.length === 1 ? { kind: "flow", name: own[0].name } : null,
+      colour = colourOf(name);
     const line = { ...steps(run, smoothed(run, meanWhileAlive(run, own, "rate"), grain), 1e-3), colour, selects };
     line.label = own.length === 1 ? own[0].name : `${name}, mean of ${own.length}`;
     if (!own.some((flow) => flow.allowed?.values.some((rate) => rate < 990 * flow.path[0]?.gbps))) return [line];
@@ -90,25 +111,49 @@ function ratePanel(run, focus, { colourOf, grain }) {
     const allowed = { ...steps(run, meanWhileAlive(run, own, "allowed"), 1e-3), colour, dash: "dashed", width: 1.2 };
     return [line, { ...allowed, label: sets.length === 1 ? "allowed by the controller" : "" }];
   });
-  const keys = hasAllowed && sets.length > 1 ? [{ label: "allowed by the controller", colour: GREY, dash: "dashed" }] : [];
-  const about = flows.length ? (isEach ? "of each queue pair" : "of the queue pairs that are sending") : "was recorded for no flow here";
+  const keys =
+    hasAllowed && sets.length > 1 ? [{ label: "allowed by the controller", colour: GREY, dash: "dashed" }] : [];
+  const about = flows.length
+    ? isEach
+      ? "of each queue pair"
+      : "of the queue pairs that are sending"
+    : "(recorded for no flow here)";
   return { title: "Sending rate", about, unit: "Gb/s", lines, keys, isWanted: true };
 }
 
 function windowPanel(run, { flows, selection }, { colourOf }) {
   const own = selection && flows.length <= MAX_FLOW_LINES ? flows.filter((flow) => flow.watched) : [];
-  const lines = own.map((flow) => ({ ...steps(run, meanWhileAlive(run, [flow], "window"), 1e-3), label: flow.name, colour: colourOf(flow.name) }));
-  return { title: "Window", about: "that the controller allows", unit: "kB", lines, isWanted: own.some((flow) => flow.window) };
+  const lines = own.map((flow) => ({
+    ...steps(run, meanWhileAlive(run, [flow], "window"), 1e-3),
+    label: flow.name,
+    colour: colourOf(flow.name),
+  }));
+  return {
+    title: "Window",
+    about: "that the controller allows",
+    unit: "kB",
+    lines,
+    isWanted: own.some((flow) => flow.window),
+  };
 }
 
 function pausePanel(run, { paused, selection }) {
   const bars = paused.flatMap((link, row) => {
     const edges = run.axes[link.paused.axis];
-    const bar = (share, step) => ({ left: edges[step], right: edges[step + 1], top: row + 0.92 - 0.8 * Math.max(0.15, share / 1000), bottom: row + 0.92, fill_color: PAUSE, line_color: PAUSE });
+    const bar = (share, step) => ({
+      left: edges[step],
+      right: edges[step + 1],
+      top: row + 0.92 - 0.8 * Math.max(0.15, share / 1000),
+      bottom: row + 0.92,
+      fill_color: PAUSE,
+      line_color: PAUSE,
+    });
     return link.paused.values.flatMap((share, step) => (share ? [bar(share, step)] : []));
   });
   const rows = paused.map((link) => ({ label: link.name, selects: selectLink(link) }));
-  const about = !rows.length ? `did not happen${selection ? " here" : ""}` : `of the most paused ports${selection?.kind === "link" ? " from the senders to here" : ""}`;
+  const about = !rows.length
+    ? `(none${selection ? " here" : ""})`
+    : `of the most paused ports${selection?.kind === "link" ? " from the senders to here" : ""}`;
   return { title: "Pauses", about, rows, rowHeight: 14, bars, isWanted: run.ports.some((link) => link.paused) };
 }
 
@@ -116,16 +161,38 @@ function counterPanel(run, { links, selection }, { grain }) {
   const edges = run.axes.links;
   const lines = Object.entries(COUNTERS).flatMap(([key, [label, colour]]) => {
     const own = links.filter((link) => link[key]);
-    const values = edges.slice(1).map((end, step) => sum(own.map((link) => link[key].values[step])) / (end - edges[step]));
+    const values = edges
+      .slice(1)
+      .map((end, step) => sum(own.map((link) => link[key].values[step])) / (end - edges[step]));
     return own.length ? [{ ...steps(run, smoothed(run, { axis: "links", values }, grain), 1000), label, colour }] : [];
   });
-  const about = !run.hasCounters ? "were not recorded" : !lines.length ? `did not happen${selection ? " here" : ""}` : selection ? "at these ports" : "at all switches";
+  const about = !run.hasCounters
+    ? "(not recorded)"
+    : !lines.length
+      ? `(none${selection ? " here" : ""})`
+      : selection
+        ? "at these ports"
+        : "at all switches";
   const isWanted = run.ports.some((link) => link.marks || link.trims || link.drops) && !links[0]?.count;
   return { title: "Marks, trims and drops", about, unit: "packets/µs", lines, height: 56, isWanted };
 }
 
+/** Beside a run of packets, a run of the flow model has the same charts, and must not seem to have had no queues. */
+const ofPackets =
+  (panelOf) =>
+  (run, ...rest) => ({ ...panelOf(run, ...rest), ...(!run.hasPackets && { about: "(not in the flow model)" }) });
+
 /** The charts from top to bottom. */
-export const PANELS = { timeline: timelinePanel, queue: queuePanel, load: loadPanel, pauses: pausePanel, marks: counterPanel, rate: ratePanel, window: windowPanel };
+export const PANELS = {
+  timeline: timelinePanel,
+  queue: ofPackets(queuePanel),
+  load: loadPanel,
+  pauses: ofPackets(pausePanel),
+  marks: ofPackets(counterPanel),
+  rate: ratePanel,
+  window: windowPanel,
+};
 
 /** Returns a panel's highest value, or its number of rows. */
-export const topOf = (panel) => panel.rows?.length ?? largest(panel.lines.map((line) => largest(line.values?.filter(Number.isFinite) ?? [])));
+export const topOf = (panel) =>
+  panel.rows?.length ?? largest(panel.lines.map((line) => largest(line.values?.filter(Number.isFinite) ?? [])));

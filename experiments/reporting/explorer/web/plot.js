@@ -5,8 +5,19 @@
 import { html } from "./elements.js";
 import { clamp } from "./numbers.js";
 
-const FONT = { major_label_text_font_size: "10px", axis_label_text_font_size: "10px", axis_label_text_font_style: "normal" };
-const AXIS = { ...FONT, minor_tick_line_color: null, major_tick_in: 0, major_tick_out: 3, axis_line_color: "#999", major_tick_line_color: "#999" };
+const FONT = {
+  major_label_text_font_size: "10px",
+  axis_label_text_font_size: "10px",
+  axis_label_text_font_style: "normal",
+};
+const AXIS = {
+  ...FONT,
+  minor_tick_line_color: null,
+  major_tick_in: 0,
+  major_tick_out: 3,
+  axis_line_color: "#999",
+  major_tick_line_color: "#999",
+};
 
 export const field = (name) => ({ field: name });
 
@@ -48,7 +59,10 @@ export class Plot {
   addGlyph(name, columns, fixed = {}) {
     const asColumns = (rows) => Object.fromEntries(columns.map((key) => [key, rows.map((row) => row[key])]));
     const source = new Bokeh.Models.ColumnDataSource({ data: asColumns([]) });
-    this.model.add_glyph(new Bokeh.Models[name]({ ...Object.fromEntries(columns.map((key) => [key, field(key)])), ...fixed }), source);
+    this.model.add_glyph(
+      new Bokeh.Models[name]({ ...Object.fromEntries(columns.map((key) => [key, field(key)])), ...fixed }),
+      source,
+    );
     return (rows) => {
       source.data = asColumns(rows);
     };

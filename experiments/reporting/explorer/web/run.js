@@ -19,12 +19,15 @@ export class Run {
     this.groupLinks = this.links.filter((link) => link.count);
     this.groupOf = new Map(this.maps.groups?.nodes.flatMap((group) => group.members.map((node) => [node, group.name])));
     this.nodeNames = new Set([...this.groupOf.keys(), ...this.links.map((link) => link.node)]);
-    const nodes = Object.values(this.maps).flatMap((map) => map.nodes).filter((node) => node.role === "nvswitch");
+    const nodes = Object.values(this.maps)
+      .flatMap((map) => map.nodes)
+      .filter((node) => node.role === "nvswitch");
     const nvswitches = new Set(nodes.flatMap((node) => [node.name, ...(node.members ?? [])]));
     for (const link of this.links) {
       link.isNvlink = nvswitches.has(link.node) || nvswitches.has(link.peer);
       // A frame counts in the step in which it begins, so a short step can seem more than full.
-      for (const load of [link.load, link.peakLoad]) if (load) load.values = load.values.map((value) => Math.min(value, 1000));
+      for (const load of [link.load, link.peakLoad])
+        if (load) load.values = load.values.map((value) => Math.min(value, 1000));
     }
     this.outages = this.events.filter((event) => [...GOES_DOWN, ...COMES_UP].includes(event.kind));
     this.finestAxis = Object.values(this.axes).reduce((a, b) => (b.length > a.length ? b : a));
@@ -38,9 +41,11 @@ export class Run {
   /** Returns a queue's depth at a time, which between two samples lies on the line that joins them. */
   depth(series, time) {
     if (!series) return 0;
-    const edges = this.axes[series.axis], step = countBelow(edges, time) - 1;
+    const edges = this.axes[series.axis],
+      step = countBelow(edges, time) - 1;
     if (series.values[step] === undefined) return 0;
-    const before = series.values[step - 1] ?? 0, share = (time - edges[step]) / (edges[step + 1] - edges[step]);
+    const before = series.values[step - 1] ?? 0,
+      share = (time - edges[step]) / (edges[step + 1] - edges[step]);
     return before + share * (series.values[step] - before);
   }
 
@@ -51,7 +56,8 @@ export class Run {
 
   /** Events name nodes and not ports, so of parallel links only those that send nothing count as down. */
   isDown(link, time) {
-    const isHere = (event) => event.where.length && event.where.every((node) => node === link.node || node === link.peer);
+    const isHere = (event) =>
+      event.where.length && event.where.every((node) => node === link.node || node === link.peer);
     const last = this.outages.findLast((event) => event.time <= time && isHere(event));
     return GOES_DOWN.includes(last?.kind) && !this.during(link.load, time);
   }

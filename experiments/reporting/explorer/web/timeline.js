@@ -18,10 +18,14 @@ const OTHER_PART = "#882255";
 const MAX_DESCRIBED = 4;
 
 export function timelinePanel({ timeline }) {
-  if (!timeline) return { title: "Timeline", about: "is only for training", rows: [], rowHeight: 15, isWanted: false };
-  const { start, end, gpu, onGpu, kind, name, gpus } = timeline, colourOf = (part) => PARTS[part] ?? OTHER_PART;
+  if (!timeline) return { title: "Timeline", about: "(no training job)", rows: [], rowHeight: 15, isWanted: false };
+  const { start, end, gpu, onGpu, kind, name, gpus } = timeline,
+    colourOf = (part) => PARTS[part] ?? OTHER_PART;
   const hasJobs = new Set(gpus.map(([job]) => job)).size > 1;
-  const rows = gpus.map(([job, host, stage]) => ({ label: `${hasJobs ? `${job} ` : ""}${stage}: ${host}`, selects: { kind: "node", name: host } }));
+  const rows = gpus.map(([job, host, stage]) => ({
+    label: `${hasJobs ? `${job} ` : ""}${stage}: ${host}`,
+    selects: { kind: "node", name: host },
+  }));
   const bars = start.map((left, span) => ({
     left,
     right: end[span],

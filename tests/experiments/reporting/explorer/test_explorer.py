@@ -70,8 +70,8 @@ class Page:
 
     def key(self, chart):
         """The values at the cursor, by the names of a chart's lines."""
-        entries = self.all(f'[data-chart="{chart}"] .ex-key > :has(b)')
-        return {each.get_attribute("title"): float(each.find_element("tag name", "b").text) for each in entries}
+        entries = self.all(f'[data-chart="{chart}"] .ex-key > :has(strong)')
+        return {each.get_attribute("title"): float(each.find_element("tag name", "strong").text) for each in entries}
 
     def paused(self, pane=1):
         return self.links(f'.ex-pane:nth-child({pane}) .ex-pause:not([stroke-width="0"])')
@@ -111,22 +111,27 @@ def sample(result, node, peer, time_us):
     return row
 
 
+def queue_kb(result, time_us):
+    return pytest.approx(sample(result, "s0", "h3", time_us)["queue_bytes"] / 1000, abs=0.5)
+
+
 def test_the_cursor_drives_map_charts_and_events_and_names_stay_text(opened, study):
     page, result = opened, study.results[1]
-    assert page.texts(".ex-pane h3 b") == ["2. <i>none</i>"]  # the run with the most pauses
+    assert page.texts(".ex-pane h3 strong") == ["2. <i>none</i>"]  # the run with the most pauses
     page.one("#ex-time").send_keys(Keys.HOME)
     assert (page.microseconds(), page.paused(), page.all(".ex-queue"), page.all(".ex-past")) == (0, [], [], [])
     page.press(Keys.RIGHT * 16, Keys.LEFT)
     assert page.microseconds() == 15
-    assert page.key("queue") == {"s0 → h3": pytest.approx(sample(result, "s0", "h3", 15)["queue_bytes"] / 1000, abs=0.5)}
-    assert page.paused() == [f"h{n} → s0" for n in range(3) if sample(result, f"h{n}", "s0", 15)["paused_fraction"]] != []
+    assert page.key("queue") == {"s0 → h3": queue_kb(result, 15)}
+    paused = [f"{host} → s0" for host in ("h0", "h1", "h2") if sample(result, host, "s0", 15)["paused_fraction"]]
+    assert page.paused() == paused != []
     rates = {f"{x['src']} → h3 ({NAME})": x["tx_Gbps"] for x in result.sender_series if x["time_ns"] == 15_000}
     assert page.key("rate") == pytest.approx(rates, abs=0.5)
     assert page.key("marks")["ECN marks"] > 0
     assert page.links("g:has(> .ex-mark)") == page.links("g[data-link]:has(.ex-queue)") == ["s0 → h3"]
     assert {"Kmin 20.0", "Kmax 80.0", "XOFF 50.0"} <= set(page.texts('[data-chart="queue"] .ex-key > *'))
     assert page.texts(".ex-latest span") == [f'"{NAME}" starts']
-    assert not [each for each in page.texts("#explorer :is(b, i)") if each in ("x", "none")]
+    assert not page.all("b, i")
 
 
 def test_a_finding_leads_to_its_run_place_and_time_and_two_runs_share_the_cursor(opened, study):
@@ -148,8 +153,8 @@ def test_a_finding_leads_to_its_run_place_and_time_and_two_runs_share_the_cursor
     wait_until(lambda: len(page.texts(".ex-pane h3")) == 2)
     page.one("#ex-time").send_keys(Keys.HOME, Keys.RIGHT * 30)
     assert [text.rpartition(">, ")[2] for text in page.texts(".ex-pane h3")] == ["link s0 → h3, at 30.0 µs"] * 2
-    depths = [float(text) for text in page.texts('[data-chart="queue"] .ex-key b')]
-    assert depths == pytest.approx([sample(study.results[n], "s0", "h3", 30)["queue_bytes"] / 1000 for n in (1, 0)], abs=0.5)
+    depths = [float(text) for text in page.texts('[data-chart="queue"] .ex-key strong')]
+    assert depths == [queue_kb(study.results[1], 30), queue_kb(study.results[0], 30)]
     left, right = (each.rect for each in page.all('[data-chart="rate"] .ex-frame'))
     assert left["y"] == right["y"] and left["x"] + left["width"] < right["x"]
 
@@ -204,7 +209,7 @@ def test_the_keyboard_alone_reaches_a_finding_a_flow_and_the_next_run(opened):
     page.press(Keys.RIGHT)
     assert page.microseconds() == before + 1
     page.press(Keys.TAB, Keys.END)
-    wait_until(lambda: page.texts(".ex-pane h3 b") == ["3. <i>dcqcn</i>"])
+    wait_until(lambda: page.texts(".ex-pane h3 strong") == ["3. <i>dcqcn</i>"])
     page.press(Keys.TAB, Keys.TAB, Keys.HOME, Keys.DOWN)
     assert page.links(".ex-path") == ["h0 → s0", "s0 → h3"]
 
@@ -241,7 +246,7 @@ def test_a_runs_own_page_leads_to_it_in_the_study(page, study):
     assert "ex-bokeh" not in own.read_text()
     page.browser.get(own.as_uri())
     page.browser.find_element("link text", "Explore this run").click()
-    wait_until(lambda: page.texts(".ex-pane h3 b") == ["3. <i>dcqcn</i>"])
+    wait_until(lambda: page.texts(".ex-pane h3 strong") == ["3. <i>dcqcn</i>"])
 
 
 @pytest.mark.slow
@@ -276,7 +281,8 @@ def test_a_flow_level_fat_tree_is_grouped_by_tier_and_pod(page, simulate):
     page.open(report_on(simulate(fabric("fat-tree", flow("h0", "h53", "10MB"), k=6) | {"fidelity": "flow"})))
     groups = {each.get_attribute("data-node"): each.text for each in page.all(".ex-node")}
     sizes = {"hosts": "9", "leaves": "3", "spines": "3"}
-    assert groups == {f"pod {pod} {tier}": size for tier, size in sizes.items() for pod in range(6)} | {"all cores": "9"}
+    assert groups.pop("all cores") == "9"
+    assert groups == {f"pod {pod} {tier}": size for tier, size in sizes.items() for pod in range(6)}
     page.click('[data-chart="load"] .ex-frame')
     page.choose("#ex-show", "pod 0 hosts → pod 0 leaves")
     assert page.key("load") == {"pod 0 hosts → pod 0 leaves": 11.1, "the busiest of its 9 links": 100}
@@ -294,9 +300,25 @@ def test_a_released_folder_opens_with_its_timeline_and_says_what_it_lacks(page):
     assert re.search("no series of marks.* no ladder diagram", page.one(".ex-pane .ex-notes").text)
     page.one("#ex-time").send_keys(Keys.HOME, Keys.RIGHT * 2)
     spans = [row for row in result.timeline if row["track"] == "gpu" and row["start_ns"] <= 2000 < row["end_ns"]]
-    assert page.one('[data-chart="timeline"] .ex-readout').text == " · ".join(f"{x['host']}: {x['name']}" for x in spans) != ""
+    doing = page.one('[data-chart="timeline"] .ex-readout').text
+    assert doing.split(" · ") == [f"{span['host']}: {span['name']}" for span in spans]
     page.choose("#ex-show", "h2 → leaf0")
-    assert page.key("load")["h2 → leaf0"] == pytest.approx(min(100, sample(result, "h2", "leaf0", 2)["tx_Gbps"]), abs=0.5)
+    percent = min(100, sample(result, "h2", "leaf0", 2)["tx_Gbps"])
+    assert page.key("load") == {"h2 → leaf0": pytest.approx(percent, abs=0.5)}
+
+
+@pytest.mark.slow
+def test_two_folders_open_side_by_side_and_only_packets_have_queues(page, simulate):
+    folders = [simulate(star(3, incast("h2", "400kB"), fidelity=each), out=each).folder for each in ("flow", "packet")]
+    page.open(write_combined(folders, Path("both.html"), None, False))
+    assert page.texts(".ex-now th")[1::] == [
+        "load (%)",
+        "Fullest at the cursor",
+        "queue (kB)",
+        "paused (%)",
+        "load (%)",
+    ]
+    assert page.texts('[data-chart="queue"] h4')[0].startswith("Queue depth (not in the flow model)")
 
 
 @pytest.mark.slow
@@ -324,5 +346,5 @@ def test_the_main_jobs_page_is_under_5_mb(page):
     page.open(study.folder / "report.html")
     for option in page.all("#ex-run option"):
         option.click()
-        wait_until(lambda: page.texts(".ex-pane h3 b") == [option.get_attribute("textContent")])  # noqa: B023
+        wait_until(lambda: page.texts(".ex-pane h3 strong") == [option.get_attribute("textContent")])  # noqa: B023
     assert len(page.all("#ex-run option")) == 12
