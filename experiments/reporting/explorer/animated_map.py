@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 
 from experiments.reporting.explorer import replay as colours
 from experiments.reporting.explorer.ports import Data
-from experiments.reporting.explorer.replay import Array, Replay
+from experiments.reporting.explorer.replay import Array, Replay, was_down
 from experiments.results.figures import grouped
 
 _LOADS = LinearSegmentedColormap.from_list("load", [colours.LIGHT_LOAD, colours.FULL_LOAD])
@@ -120,7 +120,7 @@ class AnimatedMap:
     def move(self, frame: int) -> list[Artist]:
         """Sets what changes for a frame, and returns it from back to front."""
         load, paused, queue = self.loads[:, frame], self.paused[:, frame] / 1000, self.queues[:, frame]
-        is_down = (load == 0) & [self.replay.is_down(link, self.times[frame + 1]) for link in self.links]
+        is_down = np.array([was_down(link, self.times[frame + 1]) for link in self.links])
         shades = np.where(load[:, None] > 0, _LOADS(load), to_rgba(colours.IDLE))
         self.halves.set(color=np.where(is_down[:, None], to_rgba(colours.DOWN), shades))
         self.halves.set(linewidth=self.thickness * np.where(is_down, 1.5, np.where(load > 0, 1.3 + 2 * load, 0.7)))
@@ -156,7 +156,10 @@ def add_key(figure: Figure, maps: list[AnimatedMap]) -> None:
             Patch(facecolor=colours.SLOWED, edgecolor=_OUTLINE),
             [x.slowed.any() for x in maps],
         ),
-        "down": (Line2D([], [], color=colours.DOWN, linestyle=":"), [each.replay.outages for each in maps]),
+        "down": (
+            Line2D([], [], color=colours.DOWN, linestyle=":"),
+            ["changes" in link for each in maps for link in each.links],
+        ),
     }
     shown = {label: key for label, (key, appears) in keys.items() if any(appears)}
     layout: dict[str, Any] = {"ncols": len(shown), "handlelength": 1.4, "columnspacing": 1.4, "borderaxespad": 0.1}

@@ -14,8 +14,6 @@ QUEUE, PAUSE, MARK, DOWN = "#7b3294", "#d7301f", "#f0a500", "#1c1c1c"
 SENDING, SLOWED = "#9cc7ea", "#6fd3b4"
 LINES = ("#0072b2", "#e69f00", "#009e73", "#56b4e9")
 
-_GOES_DOWN, _COMES_UP = ("link-down", "switch-down"), ("link-up", "link-restored", "switch-up")
-
 
 class Replay:
     def __init__(self, result: Result) -> None:
@@ -27,7 +25,6 @@ class Replay:
         self.links = [link for link in data["links"] if link["node"] in names and link["node"] != link["peer"]]
         self.flows = [flow for flow in data["flows"] if flow["watched"]]
         self.fullest = max((peak(link, "queue") for link in self.links), default=0) or 1
-        self.outages = [event for event in data["events"] if event["kind"] in (*_GOES_DOWN, *_COMES_UP)]
 
     def points(self, owner: Data, key: str) -> tuple[Array, Array]:
         """Returns a series' edges, and the value of each step between them."""
@@ -53,10 +50,9 @@ class Replay:
         is_below = [self.means(flow, key, times) < 0.9 * most[key] * (key in flow) for key in most]
         return np.asarray(np.any(is_below, axis=0) & (flow["start"] < times[:-1]) & (times[1:] <= flow["end"]))
 
-    def is_down(self, link: Data, time: float) -> bool:
-        ends = {link["node"], link["peer"]}
-        past = [each["kind"] for each in self.outages if each["time"] <= time and set(each["where"]) <= ends]
-        return bool(past) and past[-1] in _GOES_DOWN
+
+def was_down(link: Data, time: float) -> bool:
+    return next((down for since, down in reversed(link.get("changes", ())) if since <= time), False)
 
 
 def peak(owner: Data, key: str) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 
 from experiments.reporting.explorer.flows import Flows
 from experiments.reporting.explorer.maps import GroupedMap, node_map
+from experiments.reporting.explorer.outages import add_outages
 from experiments.reporting.explorer.ports import Data, PortSeries, read_ports
 from experiments.results.reading import Result
 from experiments.results.record import MAX_FRAMES
@@ -24,6 +25,7 @@ def run_data(result: Result) -> Data:
     fits = len(ports) <= MAX_PORTS_IN_NODE_MAP
     on_paths = {row for flow in flows.flows for row in flow["path"]}
     links = recorded.links(range(len(ports)) if fits else on_paths | recorded.by_row.keys())
+    add_outages(result, links)
     place = {row: number for number, row in enumerate(links)}
     hosts = len({port.node for port in ports if port.role == "host"})
     notes = _notes(result, recorded, flows)
@@ -68,13 +70,13 @@ def _notes(result: Result, recorded: PortSeries, flows: Flows) -> list[str]:
 def _events(result: Result, flows: Flows, notes: list[str]) -> list[Data]:
     """Returns the faults with what followed them, and each traffic entry's start and end."""
     events = [
-        {"time": row["time_ns"], "kind": row["event"], "where": row["where"].split()}
+        {"time": row["time_ns"], "where": row["where"].split()}
         | {"text": " ".join(filter(None, [row["event"], row["where"]])) + (f": {row['detail']}" * bool(row["detail"]))}
         for row in result.events
     ]
     for traffic, life in flows.lives.items():
         events += [
-            {"time": time, "kind": "traffic", "where": [], "text": f'"{traffic}" {verb}'}
+            {"time": time, "where": [], "text": f'"{traffic}" {verb}'}
             for time, verb in zip(life, ("starts", "ends") if result.ran_to_its_end else ("starts",), strict=False)
         ]
     if len(events) > _MAX_EVENTS:

@@ -4,7 +4,7 @@ import pytest
 
 from experiments import load, run
 from experiments.running import packet_log
-from support import allreduce, eventful, fabric, flow, incast, star
+from support import allreduce, eventful, fabric, flow, incast, loss, star
 
 TRIMMING = star(4, incast("h3", "200kB"), nic={"transport": "uet"}, switch={"trim": True, "queue_limit": "40kB"})
 # Times of the wall clock, and what plots add.
@@ -61,14 +61,15 @@ def test_uet_has_a_nak_for_each_trim(simulate):
 @pytest.mark.parametrize(
     ("document", "kinds"),
     [
-        (eventful(20_000), {"nak", "cnp", "xoff"}),
+        (eventful(20_000), {"cnp", "xoff"}),
+        (star(2, flow("h0", "h1", "400kB"), fault=[loss("h0", "s0", 0.05)]), {"nak"}),
         (TRIMMING, {"trimmed"}),
         (star(3, incast("h2", "100kB"), link={"layer": "infiniband"}), {"credit"}),
         (star(3, incast("h2", "100kB"), wire={"tie_order": "ns3"}), {"ack"}),
         (star(2, flow("h0", "h1", "20kB", operation="read")), {"read"}),
         (fabric("rail", allreduce("ring", "64KiB"), servers=2, tables={"server": {"preset": "h100"}}), {"ack"}),
     ],
-    ids=["eventful", "uet", "infiniband", "ns3", "read", "nvlink"],
+    ids=["eventful", "lossy", "uet", "infiniband", "ns3", "read", "nvlink"],
 )
 def test_it_changes_no_other_result(simulate, document, kinds):
     logged, plain = simulate(document, plots=True, out="logged"), simulate(document, out="plain")
@@ -102,5 +103,5 @@ def test_a_run_that_is_not_small_has_none(simulate, document):
 @pytest.mark.parametrize("document", [eventful(20_000), TRIMMING], ids=["eventful", "uet"])
 def test_mininet_logs_the_same_frames(simulate, document):
     real, simulated = (simulate(document, plots=True, backend=name, out=name) for name in ("mininet", "sim"))
-    assert real.run["wire_frames"] == len(real.packets)
+    assert len(real.packets) == min(real.run["wire_frames"], 10_000)
     assert real.packets == simulated.packets

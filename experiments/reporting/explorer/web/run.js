@@ -5,9 +5,6 @@
 
 import { countBelow, largest, sum } from "./numbers.js";
 
-const GOES_DOWN = ["link-down", "switch-down"];
-const COMES_UP = ["link-up", "link-restored", "switch-up"];
-
 export const peakOf = (series) => (series ? (series.peak ??= largest(series.values)) : 0);
 export const meanOf = (series) => (series ? (series.mean ??= sum(series.values) / series.values.length) : 0);
 
@@ -29,7 +26,6 @@ export class Run {
       for (const load of [link.load, link.peakLoad])
         if (load) load.values = load.values.map((value) => Math.min(value, 1000));
     }
-    this.outages = this.events.filter((event) => [...GOES_DOWN, ...COMES_UP].includes(event.kind));
     this.finestAxis = Object.values(this.axes).reduce((a, b) => (b.length > a.length ? b : a));
   }
 
@@ -54,12 +50,8 @@ export class Run {
     return this.axes[series.axis][series.values.findIndex((value) => value > 0 && value >= share * peakOf(series)) + 1];
   }
 
-  /** Events name nodes and not ports, so of parallel links only those that send nothing count as down. */
   isDown(link, time) {
-    const isHere = (event) =>
-      event.where.length && event.where.every((node) => node === link.node || node === link.peer);
-    const last = this.outages.findLast((event) => event.time <= time && isHere(event));
-    return GOES_DOWN.includes(last?.kind) && !this.during(link.load, time);
+    return link.changes?.findLast(([since]) => since <= time)?.[1] ?? false;
   }
 
   /** Whether its controller holds a flow below nine tenths of its link's rate, or of its largest window. */

@@ -50,7 +50,7 @@ export function mapKey(run, isGrouped, queueScale) {
     has("drops", "trims") && entry("dropping or trimming", dropSign(0, 0)),
     entry("a host's sending rate", ...tile(SENDING_FILL)),
     run.hasPackets && entry("slowed by its controller", ...tile(SLOWED_FILL)),
-    run.outages.length > 0 && entry("down", line({ stroke: DROP, "stroke-width": 2, "stroke-dasharray": "3 3" })),
+    has("changes") && !isGrouped && entry("down", line({ stroke: DROP, "stroke-width": 2, "stroke-dasharray": "3 3" })),
     run.links.some((link) => link.missing && Boolean(link.count) === isGrouped) &&
       entry("not recorded", line({ stroke: "#b4b8bf", "stroke-dasharray": "1 3" })),
   ].filter(Boolean);

@@ -7,7 +7,7 @@ from PIL import Image, ImageSequence
 from experiments import load, run
 from experiments.reporting.explorer import animation
 from experiments.reporting.explorer.animation import write_animation
-from support import REPOSITORY, cli, fabric, incast, star, write_scenario
+from support import REPOSITORY, cli, fabric, flow, incast, star, write_scenario
 
 PAUSE, QUEUE = (0xD7, 0x30, 0x1F), (0x7B, 0x32, 0x94)
 # Nothing is sent for the first half of the run.
@@ -57,10 +57,11 @@ def test_of_a_larger_study_it_takes_the_most_paused_run(few_frames):
 
 @pytest.mark.slow
 def test_a_grouped_map_and_a_released_folder(simulate, few_frames):
-    large = simulate(fabric("fat-tree", incast("h3", "100kB"), k=6) | {"fidelity": "flow"})
+    large = simulate(fabric("fat-tree", flow("h0", "h53", "1MB", start="50us"), k=6) | {"fidelity": "flow"})
     for folder in (large.folder, REPOSITORY / "tests/fixtures/format-1/study"):
         write_animation([folder], Path("other.gif"))
-        assert len(set(pixels_of("other.gif", (0x0B, 0x53, 0x94), (0, 40, 470, 290)))) > 1  # full loads come and go
+        hosts_sending = pixels_of("other.gif", (0x9C, 0xC7, 0xEA), (0, 40, 470, 430))
+        assert len(hosts_sending) == 16 and max(hosts_sending) > min(hosts_sending)
 
 
 def test_another_format_is_refused_before_any_work():

@@ -119,7 +119,12 @@ def test_the_cursor_drives_map_charts_and_events_and_names_stay_text(opened, stu
     page, result = opened, study.results[1]
     assert page.texts(".ex-pane h3 strong") == ["2. <i>none</i>"]  # the run with the most pauses
     page.one("#ex-time").send_keys(Keys.HOME)
-    assert (page.microseconds(), page.paused(), page.all(".ex-queue"), page.all(".ex-past")) == (0, [], [], [])
+    assert (page.microseconds(), page.paused(), page.all(".ex-signs .ex-queue"), page.all(".ex-past")) == (
+        0,
+        [],
+        [],
+        [],
+    )
     page.press(Keys.RIGHT * 16, Keys.LEFT)
     assert page.microseconds() == 15
     assert page.key("queue") == {"s0 → h3": queue_kb(result, 15)}
@@ -128,7 +133,7 @@ def test_the_cursor_drives_map_charts_and_events_and_names_stay_text(opened, stu
     rates = {f"{x['src']} → h3 ({NAME})": x["tx_Gbps"] for x in result.sender_series if x["time_ns"] == 15_000}
     assert page.key("rate") == pytest.approx(rates, abs=0.5)
     assert page.key("marks")["ECN marks"] > 0
-    assert page.links("g:has(> .ex-mark)") == page.links("g[data-link]:has(.ex-queue)") == ["s0 → h3"]
+    assert page.links("g[data-link]:has(.ex-mark)") == page.links("g[data-link]:has(.ex-queue)") == ["s0 → h3"]
     assert {"Kmin 20.0", "Kmax 80.0", "XOFF 50.0"} <= set(page.texts('[data-chart="queue"] .ex-key > *'))
     assert page.texts(".ex-latest span") == [f'"{NAME}" starts']
     assert not page.all("b, i")
@@ -311,7 +316,7 @@ def test_a_released_folder_opens_with_its_timeline_and_says_what_it_lacks(page):
 def test_two_folders_open_side_by_side_and_only_packets_have_queues(page, simulate):
     folders = [simulate(star(3, incast("h2", "400kB"), fidelity=each), out=each).folder for each in ("flow", "packet")]
     page.open(write_combined(folders, Path("both.html"), None, False))
-    assert page.texts(".ex-now th")[1::] == [
+    assert page.texts(".ex-now th")[1:] == [
         "load (%)",
         "Fullest at the cursor",
         "queue (kB)",
@@ -322,7 +327,7 @@ def test_two_folders_open_side_by_side_and_only_packets_have_queues(page, simula
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*traffic. there is none")
+@pytest.mark.filterwarnings("ignore:.*traffic. there is none", "ignore:the run failed")
 @pytest.mark.parametrize("scenario", ["deadlock", star(2)], ids=["failed", "empty"])
 def test_a_failed_run_and_one_without_traffic_open(page, scenario):
     result = run(load(scenario if isinstance(scenario, str) else write_scenario(scenario)), plots=False)
