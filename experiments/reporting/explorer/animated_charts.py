@@ -16,13 +16,19 @@ from experiments.reporting.wording import time_unit
 from experiments.results.figures import group_by
 
 _MAX_LINES = 3
+_QUEUES = (QUEUE, LINES[3], LINES[2], LINES[0])
+_THRESHOLDS = {"Kmin": "ECN", "Kmax": "", "XOFF": "XOFF"}  # their names in the legend, which has little room
 _FAR_ABOVE = 1.2  # a threshold that is more than this many times the fullest queue is not drawn
 
 
 class AnimatedCharts:
-    """`box` is their left, bottom, width and height in the figure, and `times` are the edges of the frames."""
+    """`box` is their left, bottom, width and height in the figure, and `times` are the edges of the frames.
 
-    def __init__(self, figure: Figure, box: tuple[float, ...], replay: Replay, fullest: float, times: Array) -> None:
+    `colours` holds the links' colours, and is shared with the run beside.
+    """
+
+    def __init__(self, figure: Figure, box: tuple[float, ...], replay: Replay, fullest: float, times: Array, colours: dict[str, str]) -> None:
+        self.colours = colours
         self.replay, self.fullest, self.times = replay, fullest, times
         self.unit, unit_name = time_unit(times[-1])
         has_queues = replay.data["hasPackets"] and fullest > 1
@@ -68,13 +74,14 @@ class AnimatedCharts:
     def _queues(self, axes: Axes) -> str:
         ports = [link for link in self.replay.data["links"] if "count" not in link]
         links = self._highest(lambda link: peak(link, "queue"), ports)[:2]
-        for link, colour in zip(links, (QUEUE, LINES[3]), strict=False):
+        for link in links:
+            colour = self.colours.setdefault(link["name"], _QUEUES[len(self.colours)])
             edges, values = self.replay.points(link, "queue")
             axes.plot(edges / self.unit, np.append(0, values) / 1000, color=colour, linewidth=1.3, gid=link["name"])
         for name, size in links[0]["thresholds"].items() if links else ():
             if size <= _FAR_ABOVE * self.fullest:
-                colour, dashes = PAUSE if name == "XOFF" else MARK, ":" if name == "Kmin" else "--"
-                axes.axhline(size / 1000, linewidth=0.9, gid=name, color=colour, linestyle=dashes)
+                colour = PAUSE if name == "XOFF" else MARK
+                axes.axhline(size / 1000, linewidth=0.9, gid=_THRESHOLDS[name], color=colour, linestyle="--")
         return "Queue (kB)"
 
     def _pauses(self, axes: Axes) -> str:

@@ -71,7 +71,7 @@ class AnimatedMap:
         lengths = np.maximum(np.hypot(*along.T), 1)[:, None]
         reach = np.minimum(lengths / 2, np.maximum(66, 0.36 * lengths))  # links cross at their middles
         self.heads = starts + along / lengths * reach
-        self.backward = -along / lengths * np.clip(reach - 14, 10, 46)
+        self.backward = -along / lengths * np.clip(reach - 13 - 9 * abs(along[:, :1]) / lengths, 10, 46)
         halves = np.stack([starts, starts + along / 2], axis=1)
         self.halos, self.halves = self._lines(halves, colors=[_PAUSED]), self._lines(halves)
         width = 9 * max(0.55, self.thickness)

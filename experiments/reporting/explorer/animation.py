@@ -67,11 +67,11 @@ def _draw(runs: list[tuple[str, Replay]]) -> list[Image.Image]:
     canvas = FigureCanvasAgg(figure)
     fullest = max(replay.fullest for _, replay in runs)
     times = np.linspace(0, end, FRAMES + 1)
-    maps, charts = [], []
+    maps, charts, colours = [], [], dict[str, str]()
     for (name, replay), (map_box, charts_box) in zip(runs, _ONE_RUN if len(runs) == 1 else _TWO_RUNS, strict=True):
         figure.text(map_box[0] + 0.005, 0.98, shorten(name, 38), va="top", fontsize=12, fontweight="bold")
         maps.append(AnimatedMap(figure.add_axes(map_box), replay, fullest, times))
-        charts.append(AnimatedCharts(figure, charts_box, replay, fullest, times))
+        charts.append(AnimatedCharts(figure, charts_box, replay, fullest, times, colours))
     share_scales(charts)
     add_key(figure, maps)
     clock = figure.text(0.99, 0.98, "", ha="right", va="top", fontsize=12, animated=True)

@@ -6,7 +6,10 @@ import { timeText } from "./numbers.js";
 
 const ZOOM = 2;
 const MANY_STEPS = 10;
-const PAPER_PIXELS = 660; // the width that fits on A4 and on Letter
+// The pixels that fit on A4 and on Letter, under the heading.
+const PAPER_WIDTH = 660;
+const PAPER_HEIGHT = 850;
+const LEAST_PRINT_SCALE = 0.5;
 
 export const say = (text) => (byId("ex-message").textContent = text);
 
@@ -103,7 +106,8 @@ function followWidth(explorer) {
   new ResizeObserver(() => {
     if (matchMedia("print").matches || !panes.clientWidth) return;
     panes.style.setProperty("--width", `${panes.clientWidth}px`);
-    panes.style.setProperty("--zoom", Math.min(1, PAPER_PIXELS / panes.clientWidth));
+    const toFitHeight = Math.max(LEAST_PRINT_SCALE, PAPER_HEIGHT / panes.clientHeight);
+    panes.style.setProperty("--zoom", Math.min(1, PAPER_WIDTH / panes.clientWidth, toFitHeight));
     if (panes.clientWidth !== width) requestAnimationFrame(() => explorer.drawMaps());
     width = panes.clientWidth;
   }).observe(panes);

@@ -33,8 +33,13 @@ const FOCUS_BY_KIND = {
     const isOn = (hop) =>
       link.count ? run.groupOf.get(hop.node) === link.node && run.groupOf.get(hop.peer) === link.peer : hop === link;
     const flows = run.flows.filter((flow) => flow.path.some(isOn));
-    const upstream = flows.flatMap((flow) => flow.path.slice(0, flow.path.findIndex(isOn)));
-    return { links: [link], pausable: [...new Set([link, ...upstream])], flows, path: [link] };
+    // Pauses spread against the flows, and then also against others that share a paused link with them.
+    const pausable = new Set([link, ...flows.flatMap((flow) => flow.path.slice(0, flow.path.findIndex(isOn)))]);
+    for (const later of pausable) {
+      const sharing = later.paused ? run.flows.filter((flow) => flow.path.indexOf(later) > 0) : [];
+      for (const flow of sharing) pausable.add(flow.path[flow.path.indexOf(later) - 1]);
+    }
+    return { links: [link], pausable: [...pausable], flows, path: [link] };
   },
 
   node(run, name) {
@@ -60,7 +65,7 @@ const FOCUS_BY_KIND = {
 };
 
 /** Returns when the fullest queue of a focus had filled, or else when its pauses or its load peaked. */
-export function worstMoment(run, focus) {
+export function worstMoment(run, focus, from = 0, to = Infinity) {
   const series = focus.queues[0]?.queue ?? focus.paused[0]?.paused ?? focus.loads.find((link) => link.load)?.load;
-  return series ? run.firstReaching(series, 0.95) : 0;
+  return series ? run.firstReaching(series, 0.95, from, to) : from;
 }

@@ -113,7 +113,7 @@ export class FabricMap {
     // Links cross at their middles, so on a long one the signs stand nearer to the sender.
     const reach = Math.min(length / 2, Math.max(66, 0.36 * length)),
       [signX, signY] = [x1 + (across * reach) / length, y1 + (down * reach) / length];
-    half.room = clamp((reach - 14) / scale, 16, 46);
+    half.room = clamp((reach - 13 - (9 * Math.abs(across)) / length) / scale, 16, 46);
     half.load = svg("line", { ...ends, "data-link": link.name, class: "ex-load" });
     half.pause = svg("line", {
       ...ends,

@@ -153,7 +153,7 @@ function pausePanel(run, { paused, selection }) {
   const rows = paused.map((link) => ({ label: link.name, selects: selectLink(link) }));
   const about = !rows.length
     ? `(none${selection ? " here" : ""})`
-    : `of the most paused ports${selection?.kind === "link" ? " from the senders to here" : ""}`;
+    : `of the most paused ports${selection?.kind === "link" ? " upstream" : ""}`;
   return { title: "Pauses", about, rows, rowHeight: 14, bars, isWanted: run.ports.some((link) => link.paused) };
 }
 

@@ -45,9 +45,12 @@ export class Run {
     return before + share * (series.values[step] - before);
   }
 
-  /** Returns the end of the first step in which a series reached a share of its peak. */
-  firstReaching(series, share) {
-    return this.axes[series.axis][series.values.findIndex((value) => value > 0 && value >= share * peakOf(series)) + 1];
+  /** Returns the end of the first step between two times in which a series reached a share of its peak there. */
+  firstReaching(series, share, from = 0, to = Infinity) {
+    const ends = this.axes[series.axis].slice(1);
+    const values = series.values.map((value, step) => (from < ends[step] && ends[step] <= to ? value : 0));
+    const least = share * largest(values);
+    return ends[values.findIndex((value) => value > 0 && value >= least)] ?? from;
   }
 
   isDown(link, time) {

@@ -255,6 +255,26 @@ def test_a_runs_own_page_leads_to_it_in_the_study(page, study):
 
 
 @pytest.mark.slow
+def test_a_finding_on_a_victim_goes_to_the_victims_time_and_pauses(page):
+    result = run(load("lab03-victim"), plots=False).results[0]
+    page.open(report_on(result))
+    next(each for each in page.all(".ex-finding") if "flows that do not go there" in each.text).click()
+    wait_until(lambda: page.links(".ex-path") == ["right → h5"])
+    (victim,) = (row for row in result.flows if row["traffic"] == "victim")
+    assert 0 < 1000 * page.microseconds() - victim["start_ns"] < victim["fct_ns"]
+    assert page.texts('[data-chart="pauses"] .ex-rows button')[-1] == "h3 → left"  # the last that the pauses reached
+
+
+@pytest.mark.slow
+def test_a_finding_on_a_pause_storm_goes_to_its_link_and_event(page, simulate):
+    storm = fault("pause-storm", "30us", host="h1", duration="200us")
+    page.open(report_on(simulate(star(3, flow("h0", "h1", "1MB"), fault=[storm]))))
+    next(each for each in page.all(".ex-finding") if "A pause storm" in each.text).click()
+    wait_until(lambda: page.links(".ex-path") == ["s0 → h1"])
+    assert page.microseconds() == 30
+
+
+@pytest.mark.slow
 def test_the_ladder_of_lab_1(page):
     result = run(load("lab01-wire"))
     page.open(result.folder / "report.html")
