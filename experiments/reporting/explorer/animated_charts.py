@@ -27,7 +27,15 @@ class AnimatedCharts:
     `colours` holds the links' colours, and is shared with the run beside.
     """
 
-    def __init__(self, figure: Figure, box: tuple[float, ...], replay: Replay, fullest: float, times: Array, colours: dict[str, str]) -> None:
+    def __init__(
+        self,
+        figure: Figure,
+        box: tuple[float, ...],
+        replay: Replay,
+        fullest: float,
+        times: Array,
+        colours: dict[str, str],
+    ) -> None:
         self.colours = colours
         self.replay, self.fullest, self.times = replay, fullest, times
         self.unit, unit_name = time_unit(times[-1])
