@@ -17,6 +17,9 @@ class Sampler(Sampling[Sample]):
     def __init__(self, clock: Clock, ports: list[Port], senders: list[QueuePair], variables: list[str]) -> None:
         super().__init__(clock, len(ports))
         self.ports = ports
+        self.ports_in_use = [port for port in ports if port.in_use]
+        for port in ports:
+            port.ports_in_use = self.ports_in_use
         self.senders = senders
         self.variables = variables
         self.counts: dict[int, dict[str, dict[int, int]]] = {}  # by time, then by counter and port
@@ -27,7 +30,7 @@ class Sampler(Sampling[Sample]):
         if len(self.counts) > self.limit:
             self.counts = {each.time: self.counts[each.time] for each in self.samples}
         self.counts[now] = self._read_counts() if self._switch_ports else {}
-        return Sample(now, self.ports, self.senders, self.variables)
+        return Sample(now, self.ports_in_use, self.senders, self.variables)
 
     def _read_counts(self) -> dict[str, dict[int, int]]:
         """Returns the switches' marks, trims and drops so far, of the ports that have any."""

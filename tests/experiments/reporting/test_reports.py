@@ -159,7 +159,8 @@ def test_link_series_add_up_to_the_counters(simulate):
     shares = [
         (b - a) / result.summary["end_ns"] / 1000 for a, b in zip(links["time_ns"], links["time_ns"][1:], strict=False)
     ]
-    assert (links["ports"], len(shares)) == (list(range(8)), 64)
+    assert links["ports"] == list(range(8))
+    assert links["time_ns"][1:] == sorted({row["time_ns"] for row in result.port_series})  # every sample
     for port, loads, pauses in zip(result.ports, links["load"], links["paused"], strict=True):
         assert sum(map(float.__mul__, shares, loads)) == pytest.approx(port["load"], abs=0.001)
         paused = port["paused_ns"] / result.summary["end_ns"]

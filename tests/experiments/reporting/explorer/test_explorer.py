@@ -267,7 +267,7 @@ def test_a_finding_on_a_victim_goes_to_the_victims_time_and_pauses(page):
 
 @pytest.mark.slow
 def test_a_finding_on_a_pause_storm_goes_to_its_link_and_event(page, simulate):
-    storm = fault("pause-storm", "30us", host="h1", duration="200us")
+    storm = fault("pause-storm", "30us", host="h1", until="230us")
     page.open(report_on(simulate(star(3, flow("h0", "h1", "1MB"), fault=[storm]))))
     next(each for each in page.all(".ex-finding") if "A pause storm" in each.text).click()
     wait_until(lambda: page.links(".ex-path") == ["s0 → h1"])
