@@ -21,8 +21,20 @@ import click
     default="screen",
     help="paper: figures as wide as a column, without titles and with embedded fonts.",
 )
+@click.option(
+    "--animate",
+    metavar="FILE.gif",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write an animation for slides, of one run or of two side by side.",
+)
 def report(
-    folders: tuple[Path, ...], out: Path | None, title: str | None, each_run: bool, plots: tuple[str, ...], style: str
+    folders: tuple[Path, ...],
+    out: Path | None,
+    title: str | None,
+    each_run: bool,
+    plots: tuple[str, ...],
+    style: str,
+    animate: Path | None,
 ) -> None:
     """Compare runs and studies in one HTML file, with plots as PNG, SVG and PDF.
 
@@ -32,12 +44,19 @@ def report(
       fabriclab run incast --out dcqcn
       fabriclab report pfc dcqcn
       fabriclab report dcqcn --style paper --plot link-load
+      fabriclab report pfc dcqcn --animate incast.gif
     """
     from experiments.cli.display import show_report_files
     from experiments.reporting.combined import write_combined
     from experiments.reporting.plot_choice import PlotChoice
 
+    if animate is not None and animate.suffix.lower() != ".gif":
+        raise click.BadParameter(f"{animate}: the name must end in .gif", param_hint="--animate")
     page = write_combined(list(folders), out, title, each_run, PlotChoice(plots, style))
     if page != out:
         show_report_files(page.parent)
     click.echo(f"Report   {page}")
+    if animate is not None:
+        from experiments.reporting.explorer.animation import write_animation
+
+        click.echo(f"GIF      {animate}, of {' beside '.join(write_animation(list(folders), animate))}")

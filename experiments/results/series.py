@@ -1,10 +1,9 @@
-"""Writes the time series of the ports that saw the most, of the watched queue pairs, and coarsely of all links.
+"""Writes the time series of the ports that saw the most and of the watched queue pairs.
 
 A run has tens of thousands of these rows, and most of their values repeat. So each name and each value is turned into
 text once, which is several times as fast as the csv module.
 """
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,18 +12,14 @@ from heapq import nlargest
 from itertools import pairwise
 from pathlib import Path
 
-from experiments.results.files import csv_cells, nanoseconds, write_csv, write_lines, write_result
+from experiments.results.files import csv_cells, nanoseconds, write_csv, write_lines
+from experiments.results.link_series import write_link_series
 from experiments.results.record import RunRecord, SampleRecord
-from protocols.units import NS, SECOND
 
 PORT_COLUMNS = ("time_ns", "node", "port", "peer", "queue_bytes", "tx_Gbps", "paused_fraction")
 PRIORITY_COLUMNS = ("time_ns", "node", "port", "peer", "priority", "queue_bytes", "tx_Gbps")
 SENDER_COLUMNS = ("time_ns", "traffic", "src", "dst", "qp", "tx_Gbps", "allowed_Gbps", "window_bytes")
 VARIABLE_COLUMNS = ("time_ns", "traffic", "src", "dst", "qp", "variable", "value")
-
-_MAX_LINKS = 1024
-_MAX_STEPS = 64
-_STEPS_OF_ALL_LINKS = 16_384
 
 
 def write_series(folder: Path, record: RunRecord) -> None:
@@ -33,7 +28,7 @@ def write_series(folder: Path, record: RunRecord) -> None:
         write_csv(folder / "priorities.csv", PRIORITY_COLUMNS, _priority_rows(record))
     write_lines(folder / "senders.csv", SENDER_COLUMNS, _sender_lines(record))
     write_lines(folder / "controllers.csv", VARIABLE_COLUMNS, _variable_lines(record))
-    write_result(folder / "links.json", json.dumps(_links(record), separators=(",", ":")) + "\n")
+    write_link_series(folder, record)
 
 
 def _gbps(size: float, picoseconds: int) -> float:
@@ -81,33 +76,6 @@ def _priority_rows(record: RunRecord) -> Iterator[Sequence[object]]:
             (_, old), (queued, new) = earlier.get(key, nothing), later.get(key, nothing)
             end, rate = ports[key[0]].end, _gbps(new - old, after.time - before.time)
             yield nanoseconds(after.time), end.node, end.port, end.peer, key[1], queued, rate
-
-
-def _links(record: RunRecord) -> dict[str, object]:
-    """Returns the content of links.json. Every run writes it, and CSV would take ten times as long."""
-    ports = record.ports
-    paused_times = [port.packets.paused_time if port.packets else 0 for port in ports]
-    used = [index for index, port in enumerate(ports) if port.tx_bytes or paused_times[index]]
-    # At most half are chosen by their pauses, or the busy link that causes them all might be left out.
-    most_paused = {n for n in nlargest(_MAX_LINKS // 2, used, paused_times.__getitem__) if paused_times[n]}
-    chosen = sorted(nlargest(_MAX_LINKS, used, lambda index: (index in most_paused, ports[index].tx_bytes)))
-    last = len(record.samples) - 1
-    count = min(last, _MAX_STEPS, _STEPS_OF_ALL_LINKS // max(1, len(chosen)))
-    samples = [record.samples[step * last // max(1, count)] for step in range(count + 1)]
-    sent = [(a.wire_bytes, b.wire_bytes, 8000 * SECOND / (b.time - a.time)) for a, b in pairwise(samples)]
-    of_packets = [(each.time, each.packets) for each in samples if each.packets]
-    paused = [(a.paused_time, b.paused_time, end - start) for (start, a), (end, b) in pairwise(of_packets)]
-    rates = [ports[index].end.rate for index in chosen]
-    return {
-        "time_ns": [sample.time / NS for sample in samples],
-        "ports": chosen,
-        "load": [
-            [round((after[index] - before[index]) * factor / rate) for before, after, factor in sent]
-            for index, rate in zip(chosen, rates, strict=True)
-        ],
-        "paused": [[-(1000 * (before[n] - after[n]) // time) for before, after, time in paused] for n in chosen],
-        "queue_bytes": [[each.queue_bytes[index] for _, each in of_packets[1:]] for index in chosen],
-    }
 
 
 def _sender_lines(record: RunRecord) -> Iterator[str]:

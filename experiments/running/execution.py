@@ -16,6 +16,7 @@ from experiments.results.record import RunRecord
 from experiments.running.engines import ENGINES
 from experiments.running.ideal import with_bounds, with_measured_times
 from experiments.running.packet_experiment import PacketExperiment
+from experiments.running.packet_log import PacketLog, is_small
 from experiments.scenario.loading import Scenario
 from experiments.scenario.plan import Plan
 from experiments.scenario.registry import Registry
@@ -89,9 +90,9 @@ def _simulate(
     except Abandoned as error:
         where = f" at {place}" if (place := plan.place_in_plugin(error)) else ""
         raise Abandoned(f"the run was still being set up{where}, so it has no results") from None
-    should_go_on, wire_frames = partial(polling.should_go_on, experiment.progress), None
+    should_go_on, wire_frames, log = partial(polling.should_go_on, experiment.progress), None, None
     if isinstance(experiment, PacketExperiment):
-        wire_frames = _run_packets(experiment, folder, options, should_go_on, on_mininet)
+        wire_frames, log = _run_packets(experiment, folder, options, should_go_on, on_mininet)
     else:
         experiment.run(None, should_go_on)
     facts = {
@@ -102,7 +103,7 @@ def _simulate(
         "wall_s": round(perf_counter() - started, 6),
     }
     record = engine.record(experiment)
-    record = replace(record, facts=facts | record.facts)
+    record = replace(record, facts=facts | record.facts, frames=log.frames() if log else ())
     try:
         return abandonable(partial(with_bounds, record, experiment))
     except Abandoned:
@@ -119,8 +120,8 @@ def _run_packets(
     options: Options,
     should_go_on: Callable[[], bool],
     on_mininet: OnMininet | None,
-) -> int:
-    """Runs an experiment on its back end, and returns the frames that crossed a real wire."""
+) -> tuple[int, PacketLog | None]:
+    """Runs an experiment on its back end. Returns the frames that crossed a real wire, and a small run's log."""
     with (
         staging(folder / "pcap") if options.pcap else nullcontext() as pcap_folder,
         BACKENDS[options.backend](experiment.network, options.codec, pcap_folder) as backend,
@@ -129,5 +130,7 @@ def _run_packets(
             give_to_sudo_caller(capture.path)
         if on_mininet is not None:
             on_mininet(backend.net)
+        # Tapped wires are slower, so a run that asks for neither pictures nor captures has none.
+        log = PacketLog(experiment.network) if (options.plots or options.pcap) and is_small(experiment.plan) else None
         experiment.run(backend, should_go_on)
-    return int(backend.wire_frames)
+    return int(backend.wire_frames), log

@@ -83,7 +83,7 @@ def _samples(sampler: Sampler) -> Iterator[SampleRecord]:
         packets = PacketSample(
             of_all("queue_bytes"), of_all("busy_time"), *pauses, *senders, renumbered(each.by_priority)
         )
-        yield SampleRecord(each.time, of_all("wire_bytes"), each.sent_bytes, packets)
+        yield SampleRecord(each.time, of_all("wire_bytes"), each.sent_bytes, packets, counts=sampler.counts[each.time])
 
 
 def port_records(network: Network, end_time: int) -> list[PortRecord]:
