@@ -8,7 +8,7 @@ from experiments.reporting import diagnosis_text, repeats
 from experiments.reporting.answer import answer
 from experiments.reporting.assumptions import assumptions
 from experiments.reporting.differences import differences
-from experiments.reporting.explorer.section import explorer_html
+from experiments.reporting.explorer.section import explorer_html, explorer_link
 from experiments.reporting.findings import LEFT_OUT, diagnose_and_keep, findings_of
 from experiments.reporting.page import Page
 from experiments.reporting.perf_results import sweep_rows, verdict_findings
@@ -56,6 +56,8 @@ def write_report(
         page.links = {run.folder.name: names[number] for number, run in runs.items()}
     else:
         add_run(page, result, diagnosis := diagnose_and_keep(result, plots))
+    if plots and study_size:
+        page.explorer = explorer_link(folder)
     if plots and study_size <= _MAX_RUNS_DRAWN:
         add_plots(page, result, diagnosis, folder / "plots", PlotChoice(png_only=bool(study_size), jobs=jobs))
     if not study_size:
@@ -100,7 +102,7 @@ def add_plots(
     others = ", ".join(name for name in plots if name not in {picture.name for picture in page.pictures})
     page.other_plots = f"`fabriclab report DIR --plot NAME` also draws any of these: {others}." if others else ""
     if isinstance(result, Result):
-        page.explorer = explorer_html({1: result}, {1: page.title})
+        page.explorer = page.explorer or explorer_html({1: result}, {1: page.title})
     elif not sweep_rows(result):
         page.explorer = explorer_html(*numbered_runs(result))
 

@@ -42,6 +42,7 @@ _RUN_FILES = {
     "timeline": "timeline.csv",
     "slowdown_by_size": "slowdown.csv",
     "events": "events.csv",
+    "packets": "packets.csv",
     "ports": "ports.csv",
     "priorities": "priorities.csv",
     "hosts": "hosts.csv",
@@ -107,6 +108,7 @@ class Result(_Folder):
     controller_series = _lazy_table("controller_series")
     slowdown_by_size = _lazy_table("slowdown_by_size")
     events = _lazy_table("events")
+    packets = _lazy_table("packets", optional=True)
     step_collectives = _lazy_table("step_collectives", optional=True)
     ideal_times = _lazy_table("ideal_times", optional=True)
     host_limits = _lazy_table("host_limits", optional=True)
