@@ -23,6 +23,7 @@ from protocols.wire.telemetry import Units
 from protocols.work_queues import CheckedReceiveQueue, ReceiveQueue, SendQueue
 
 DEFAULT_TIMEOUT: Final = 16 * MS
+CONTROLLER_TIMER: Final = "controller/"  # begins the names of a controller's timers, among its transport's
 MAX_HEADER_BYTES: Final = 4 * HEADER_WORDS_MASK
 
 

@@ -13,6 +13,7 @@ from experiments.support import installation
 _CASES_BY_MODULE = {
     "cases": ("128", "1024", "8192", "uet-128", "uet-1024", "websearch", "dcqcn", "aimd", "eos"),
     "flow_model": ("poisson", "poisson-10x", "405b", "100k"),
+    "scaling": ("idle-devices", "short-flows"),
     "mininet": ("mininet",),
     "large_inputs": ("all-to-all", "dot"),
     "commands": ("help", "main-job", "main-job-plots"),

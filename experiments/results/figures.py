@@ -42,14 +42,17 @@ def jain_index(shares: Sequence[float]) -> float:
     return sum(shares) ** 2 / (len(shares) * sum(share**2 for share in shares))
 
 
-def slowdown_by_size(flows: list[Row]) -> list[Row]:
+def slowdown_by_size(flows: Iterable[Row]) -> list[Row]:
     """Returns a row for each traffic entry and size class with finished flows. Classes end at 1, 3, 10, 30, ... kB."""
     limits = [0] + [step * 10**power for power in range(3, 16) for step in (1, 3)]
+    by_traffic: dict[str, dict[int, list[float]]] = {}
+    for flow in flows:
+        by_size = by_traffic.setdefault(flow["traffic"], {})
+        if flow["slowdown"] is not None:
+            by_size.setdefault(bisect_left(limits, flow["size_bytes"]), []).append(flow["slowdown"])
     rows = []
-    for (traffic,), own in group_by(flows, "traffic").items():
-        finished = [flow for flow in own if flow["slowdown"] is not None]
-        for index, alike in sorted(grouped(finished, lambda flow: bisect_left(limits, flow["size_bytes"])).items()):
-            slowdowns = [flow["slowdown"] for flow in alike]
+    for traffic, by_size in by_traffic.items():
+        for index, slowdowns in sorted(by_size.items()):
             figures = (round(median(slowdowns), 7), percentile(slowdowns, 95), percentile(slowdowns, 99))
             cells = (traffic, limits[index - 1], limits[index], len(slowdowns), *figures)
             rows.append(dict(zip(SLOWDOWN_COLUMNS, cells, strict=True)))

@@ -7,16 +7,17 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from operator import call
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from protocols.units import NS
 
 Row = dict[str, Any]
+Content = str | bytes | Callable[[TextIO], None]  # a function writes a text that is too long to hold in memory
 
 MANIFEST = ".written"  # the digest of the scenario, then each file that its run wrote
 
@@ -35,7 +36,9 @@ class Number(str):
     """A number that is already formatted as text."""
 
 
-def nanoseconds(picoseconds: int) -> Number:
+def nanoseconds(picoseconds: int) -> float | Number:
+    if 0 <= picoseconds < 10**15:  # a float holds those 15 digits exactly, and is written much faster
+        return picoseconds / NS
     whole, rest = divmod(picoseconds, NS)
     return Number(f"{whole}.{rest:03d}".rstrip("0") if rest else f"{whole}.0")
 
@@ -85,7 +88,15 @@ def discard_partial(path: Path) -> None:
         _partial(path).unlink()
 
 
-def write_together(contents: Mapping[Path, str | bytes]) -> None:
+def _write(path: Path, content: Content) -> None:
+    if isinstance(content, str | bytes):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return
+    with path.open("w", encoding="utf-8", newline="") as file:
+        content(file)
+
+
+def write_together(contents: Mapping[Path, Content]) -> None:
     """Writes all files before it replaces any. The last one, which names the others, exists only when all are new."""
     *others, last = contents
     try:
@@ -93,7 +104,7 @@ def write_together(contents: Mapping[Path, str | bytes]) -> None:
             make_folder(path.parent)
             with writing(path):
                 _partial(path).unlink(missing_ok=True)
-                _partial(path).write_bytes(content.encode() if isinstance(content, str) else content)
+                _write(_partial(path), content)
             give_to_sudo_caller(_partial(path))
         if others:
             with writing(last):
@@ -107,7 +118,7 @@ def write_together(contents: Mapping[Path, str | bytes]) -> None:
         raise
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def write_whole(path: Path, content: Content) -> None:
     write_together({path: content})
 
 
@@ -140,7 +151,7 @@ def list_in_manifest(path: Path) -> None:
             return
 
 
-def write_result(path: Path, content: str | bytes) -> None:
+def write_result(path: Path, content: Content) -> None:
     list_in_manifest(path)
     write_whole(path, content)
 
@@ -159,13 +170,15 @@ def write_lines(path: Path, columns: Sequence[str], lines: Iterable[str]) -> Non
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows(
-        [f"'{cell}" if type(cell) is str and cell.startswith(_NEEDS_GUARD) else cell for cell in row] for row in rows
-    )
-    write_result(path, text.getvalue())
+    def write_rows(file: TextIO) -> None:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows(
+            [f"'{cell}" if type(cell) is str and cell.startswith(_NEEDS_GUARD) else cell for cell in row]
+            for row in rows
+        )
+
+    write_result(path, write_rows)
 
 
 def read_csv(path: Path, text_columns: Collection[str]) -> list[Row]:

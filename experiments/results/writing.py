@@ -57,9 +57,8 @@ _NOT_COUNTED = PacketCounters._make(
 
 
 def write_results(folder: Path, record: RunRecord) -> None:
-    flows = list(map(_flow_row, record.flows))
-    write_csv(folder / "flows.csv", FLOW_COLUMNS, flows)
-    by_size = slowdown_by_size([dict(zip(FLOW_COLUMNS, flow, strict=True)) for flow in flows])
+    write_csv(folder / "flows.csv", FLOW_COLUMNS, map(_flow_row, record.flows))
+    by_size = slowdown_by_size(dict(zip(FLOW_COLUMNS, _flow_row(flow), strict=True)) for flow in record.flows)
     write_csv(folder / "slowdown.csv", SLOWDOWN_COLUMNS, [list(row.values()) for row in by_size])
     write_csv(folder / "collectives.csv", COLLECTIVE_COLUMNS, map(_collective_row, record.collectives))
     write_csv(folder / "ideal.csv", IDEAL_COLUMNS, map(_ideal_row, record.ideals))

@@ -4,6 +4,7 @@ from itertools import chain, islice, zip_longest
 
 from experiments.running.connection_records import ConnectionRecorder
 from experiments.running.experiment import Experiment
+from experiments.support import installation
 from experiments.workloads.traffic import Traffic
 from fabric.network.cluster import PacketCluster
 from fabric.network.network import Network
@@ -11,6 +12,8 @@ from fabric.network.sampler import Sampler
 from fabric.network.stalls import describe_stall, stall_time
 from fabric.network.watchdog import watch_switches
 from fabric.nic.queue_pair import QueuePair
+
+_PORTS_IN_CACHE = 256  # a fabric with more has its devices read ahead of their turns
 
 
 class PacketExperiment(Experiment):
@@ -58,6 +61,7 @@ class PacketExperiment(Experiment):
 
     def _before_running(self) -> None:
         self.network.bypass_plain_wires()
+        self.clock.prefetches = len(self.network.ports) > _PORTS_IN_CACHE and installation.is_compiled()
 
     def _latest_time(self) -> int:
         return max([self.clock.now, *(each.endpoint._now for each in self.network.queue_pairs)])

@@ -1,11 +1,18 @@
 """The part of a `RunRecord` that is the same under both engines: what the workloads measured."""
 
+from operator import attrgetter
 from typing import Any
 
 from experiments.results.record import RunRecord
 from experiments.running.experiment import Experiment
 from experiments.scenario.plan import NO_TRAFFIC
+from experiments.support.measurements import FlowRecord
 from protocols.wire.opcodes import MIDDLE, WRITE
+
+
+def _in_order(flows: list[FlowRecord], host_order: dict[str, int]) -> list[FlowRecord]:
+    """Returns flows by their starts, and then by their senders. Two sorts take less memory than one by pairs."""
+    return sorted(sorted(flows, key=lambda flow: host_order[flow.src]), key=attrgetter("start"))
 
 
 def record_with(experiment: Experiment, facts: dict[str, object], **measured: Any) -> RunRecord:
@@ -20,9 +27,7 @@ def record_with(experiment: Experiment, facts: dict[str, object], **measured: An
         stopped=experiment.stopped,
         unfinished_flows=sum(each.unfinished_flows() for each in traffic),
         end_time=experiment.end_time,
-        flows=[
-            flow for each in traffic for flow in sorted(each.flows, key=lambda flow: (flow.start, host_order[flow.src]))
-        ],
+        flows=[flow for each in traffic for flow in _in_order(each.flows, host_order)],
         collectives=[record for each in traffic for record in each.collectives],
         ideals=[],
         host_limits=[],

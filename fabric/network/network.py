@@ -34,7 +34,6 @@ from protocols.wire.packet import Packet
 from topologies.layout import Layout, LinkEnd
 
 PLAIN_WINDOWS = 8
-_PORTS_IN_CACHE = 256  # a fabric with more has its devices read ahead of their turns
 _FRAMES_OF_SLACK = 4  # by which other classes may hold a limited one back, without lowering its rate
 
 
@@ -52,7 +51,6 @@ class Network(BaseNetwork):
         self.nics = {name: self._build_nic(name) for name in layout.hosts}
         self.switches = {name: self._build_switch(name) for name in layout.switches}
         self.clock.devices += [*self.nics.values(), *self.switches.values()]
-        self.clock.prefetches = len(self.ports) > _PORTS_IN_CACHE
         self._leapfrog_if_possible()
         self._internal_ports: dict[LinkEnd, InternalPort] = {}
         for end, port in self.ports.items():

@@ -79,7 +79,8 @@ class Switch(Device):
             total += ports[number].prefetch() + ports[number].rate_code
         for number in range(self._port_count):
             total += ports[number].prefetch_slots()
-        for slot in range(self.inbox.count):
+        # A few packets for each port reach all the accounts and routes that the rest will need.
+        for slot in range(min(self.inbox.count, 3 * self._port_count)):
             destination, port = switch_of(packets[slot].dst), packets[slot].ingress_key
             group = groups[port * PRIORITIES + priority_of(packets[slot].dscp)]
             total += i64(0) if group is None else group.held + group.peak_bytes

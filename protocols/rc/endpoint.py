@@ -6,12 +6,12 @@ from mypy_extensions import i64, mypyc_attr
 
 from protocols.cc.base import Controller
 from protocols.rc.notification import ALREADY_DUE, cnp, notification_point
-from protocols.rc.pacer import TIMER_PREFIX, Pacer
+from protocols.rc.pacer import Pacer
 from protocols.rc.reordering import ReorderingResponder
 from protocols.rc.requester import NO_DEADLINE, Requester
 from protocols.rc.responder import Responder
 from protocols.rc.selective_repeat import SelectiveRequester, SelectiveResponder
-from protocols.transport import DEFAULT_TIMEOUT, Endpoint
+from protocols.transport import CONTROLLER_TIMER, DEFAULT_TIMEOUT, Endpoint
 from protocols.units import NEVER
 from protocols.wire.framing import Framing
 from protocols.wire.message import Message
@@ -125,7 +125,7 @@ class ReliableConnection(Endpoint):
             self._on_retry_timer(now)
         elif name == _NAK_TIMER:
             self._on_nak_timer(now)
-        elif name.startswith(TIMER_PREFIX):
+        elif name.startswith(CONTROLLER_TIMER):
             self._pacer.on_timer(name, now)
 
     def _set_retry_timer(self) -> None:

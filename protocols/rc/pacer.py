@@ -7,13 +7,11 @@ from mypy_extensions import i64
 
 from protocols.cc.base import Ack, Controller
 from protocols.rc.requester import NO_WINDOW, Requester
-from protocols.transport import Endpoint
+from protocols.transport import CONTROLLER_TIMER, Endpoint
 from protocols.units import NEVER
 from protocols.wire.framing import Framing
 from protocols.wire.packet import Packet
 from protocols.wire.telemetry import Hop, Units
-
-TIMER_PREFIX: Final = "controller/"  # keeps the controller's timers apart from the transport's
 
 _BY_CONTROLLER: Final = 0
 _UNLIMITED: Final = 1
@@ -93,7 +91,7 @@ class Pacer:
 
     def on_timer(self, name: str, now: i64) -> None:
         self.controller._now = now
-        self.controller.on_timer(now, name.removeprefix(TIMER_PREFIX))
+        self.controller.on_timer(now, name.removeprefix(CONTROLLER_TIMER))
         self._follow()
 
     def _follow(self) -> None:
@@ -105,7 +103,7 @@ class Pacer:
         controller._changed = False
         if controller._timers:
             for name, time in controller._timers:
-                self.endpoint._add_timer(TIMER_PREFIX + name, time)
+                self.endpoint._add_timer(CONTROLLER_TIMER + name, time)
             controller._timers.clear()
         window = self.window()
         self.requester.window = math.floor(window) if window < float(NO_WINDOW) else NO_WINDOW

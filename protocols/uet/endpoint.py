@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Final
 from mypy_extensions import i64, mypyc_attr
 
 from protocols.cc.base import Controller
-from protocols.transport import DEFAULT_TIMEOUT, Endpoint, NicAccess
+from protocols.transport import CONTROLLER_TIMER, DEFAULT_TIMEOUT, Endpoint, NicAccess
 from protocols.uet.controllers import MAX_WINDOW_BDPS, UetController
 from protocols.uet.credits import Claim, Credit, CreditPacer
 from protocols.uet.receiver import Receiver
@@ -34,7 +34,6 @@ from protocols.wire.uet_packet import (
 from protocols.work_queues import ReceiveQueue, SendQueue
 
 _TIMER: Final = "uet/timeout"
-_CONTROLLER_TIMER: Final = "controller/"
 _FIRST_PORT: Final = 0xC000
 _PORTS: Final = 0x4000
 _NOT_YET: Final = -1
@@ -198,7 +197,7 @@ class UltraEthernet(Endpoint):
         if name == _TIMER:
             self._on_timeout(now)
         else:
-            self._controller_at(now).on_timer(now, name.removeprefix(_CONTROLLER_TIMER))
+            self._controller_at(now).on_timer(now, name.removeprefix(CONTROLLER_TIMER))
         self._after_change(now)
 
     def _on_timeout(self, now: i64) -> None:
@@ -246,7 +245,7 @@ class UltraEthernet(Endpoint):
         if controller._changed:
             controller._changed = False
             for name, time in controller._timers:
-                self._add_timer(_CONTROLLER_TIMER + name, time)
+                self._add_timer(CONTROLLER_TIMER + name, time)
             controller._timers.clear()
             if controller._rate != controller.line_rate:
                 self.fail("has a controller that sets a rate, and UET does not pace; set the window", False)

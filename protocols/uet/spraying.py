@@ -6,7 +6,6 @@ from mypy_extensions import i64
 
 from protocols.wire.flow_hash import murmur3
 
-NO_EV: Final = -1
 MAX_PENALTY: Final = 15
 RANDOM_AFTER_FREEZING: Final = 16
 

@@ -18,7 +18,7 @@ class DscpMap:
     """Holds one word for each bit of the priority, so that a look-up touches no other object."""
 
     def __init__(self, priorities: list[int]) -> None:
-        self._is_by_top_bits = all([priority == dscp >> 3 for dscp, priority in enumerate(priorities)])
+        self._is_by_top_bits = priorities == [dscp >> 3 for dscp in range(DSCPS)]
         self._low = bit_mask([each & 1 != 0 for each in priorities])
         self._middle = bit_mask([each & 2 != 0 for each in priorities])
         self._high = bit_mask([each & 4 != 0 for each in priorities])

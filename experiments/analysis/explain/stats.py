@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import accumulate
 from operator import attrgetter, itemgetter
 
@@ -24,7 +25,7 @@ class _Times:
     """Times in whole picoseconds, so that the difference of two large sums is exact."""
 
     def __init__(self, times_ns: Iterable[float]) -> None:
-        self._times = sorted([round(time * NS) for time in times_ns])
+        self._times = array("q", sorted([round(time * NS) for time in times_ns]))
         self._sums = list(accumulate(self._times, initial=0))
 
     def sum_up_to(self, limit: int) -> int:
@@ -119,19 +120,38 @@ class Bottleneck:
 class ConnectionStats:
     """A row of connections.csv, with the links of its path."""
 
+    # A run can have a million of them.
+    __slots__ = (
+        "bottlenecks",
+        "end",
+        "has_hops",
+        "hops",
+        "is_lossless",
+        "number",
+        "path",
+        "priority",
+        "row",
+        "start",
+        "time",
+        "traffic",
+    )
+
     def __init__(self, number: int, row: Row, path: list[LinkStats]) -> None:
         self.number = number
         self.row = row
         self.path = path
-        self.hops: list[HopStats] = []  # recorded only for the most delayed connections
-        self.bottlenecks: list[Bottleneck] = []  # likewise, and in the flow model in place of those
+        self.hops: tuple[HopStats, ...] = ()  # recorded only for the most delayed connections
+        self.bottlenecks: tuple[Bottleneck, ...] = ()  # likewise, and in the flow model in place of those
         self.has_hops = False
         self.traffic = str(row["traffic"])
-        self.name = f"{row['src']} → {row['dst']}"
         self.start, self.end = float(row["start_ns"]), float(row["end_ns"])
         self.time = self.end - self.start
         self.priority: Priority = None
         self.is_lossless = True
+
+    @property
+    def name(self) -> str:
+        return f"{self.row['src']} → {self.row['dst']}"
 
     def __str__(self) -> str:
         return self.name
@@ -157,9 +177,9 @@ class RunStats:
         self.reverse = {a: b for ends, own in between.items() for a, b in zip(own, between[ends[::-1]], strict=True)}
         self.leaving = grouped(self.links.values(), lambda link: link.node)
         self.entering = grouped(self.links.values(), lambda link: link.peer)
+        links_of = lru_cache(4096)(lambda path: [self.links[name] for name in path.split()])
         self.connections = [
-            ConnectionStats(number, row, [self.links[x] for x in row["path"].split()])
-            for number, row in enumerate(result.connections)
+            ConnectionStats(number, row, links_of(row["path"])) for number, row in enumerate(result.connections)
         ]
         for connection in sorted(self.connections, key=_START):
             for link in connection.path:
@@ -170,10 +190,10 @@ class RunStats:
             connection.has_hops = True
             if not result.is_flow_model:
                 figures = row["busy_ns"], row["achieved_bps"], row["paused_ns"] * connection.is_lossless
-                connection.hops.append(HopStats(link, bool(row["forward"]), *figures, row["mean_queue_bytes"]))
+                connection.hops += (HopStats(link, bool(row["forward"]), *figures, row["mean_queue_bytes"]),)
             elif row["limited_ns"]:
-                connection.bottlenecks.append(
-                    Bottleneck(link, row["achieved_bps"], row["limited_ns"], row.get("held_by"))
+                connection.bottlenecks += (
+                    Bottleneck(link, row["achieved_bps"], row["limited_ns"], row.get("held_by")),
                 )
         self.watchdog_drops = sum(row.get("watchdog_drops") or 0 for row in result.ports)
         self.failed = [each for each in self.connections if each.row["state"] == "failed"]

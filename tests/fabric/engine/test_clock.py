@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabric.engine.event_queue import EventQueue, Timer
+from fabric.engine.event_queue import TRANSMISSION, EventQueue, Timer
+from fabric.engine.tournament import MAX_TIME
 from support import allreduce, build, eventful, fault, finish, flow, incast, outcome
 
 
@@ -18,6 +19,37 @@ def test_events_fire_by_time_then_age(changes):
             timers[number].schedule(time)
     event_queue.run_before(100, 0)
     assert fired == sorted((time, number) for number, time in expected.items() if time is not None)
+
+
+TIMES = st.integers(0, 8) | st.integers(MAX_TIME - 2, MAX_TIME + 2)  # later ones do not fit into the tournament
+
+
+@given(st.lists(st.tuples(st.integers(0, 19), st.none() | TIMES)))
+def test_transmissions_fire_by_time_then_port_and_after_timers(changes):
+    event_queue, fired, expected = EventQueue(), [], {}
+    events = [Timer(event_queue, lambda now, n=n: fired.append((now, n))) for n in range(20)]
+    for number in range(4, 20):
+        events[number].rank = TRANSMISSION + number**3  # from port 13 on, there is no leaf either
+    for number, time in changes:
+        expected[number] = time
+        if time is None:
+            events[number].cancel()
+        else:
+            events[number].schedule(time)
+    event_queue.run_before(2 * MAX_TIME, 0)
+    assert fired == sorted((time, number) for number, time in expected.items() if time is not None)
+
+
+def test_only_the_ports_on_a_flows_way_are_sampled():
+    experiment = finish(build({"topology": {"kind": "fat-tree", "k": 8}, "traffic": [flow("h0", "h127", "100kB")]}))
+    assert len(experiment.sampler.ports_in_use) == 12  # six links out, and six back
+
+
+def test_reading_ahead_changes_nothing():
+    plain, ahead = build(eventful()), build(eventful())
+    ahead._before_running = lambda: (plain.__class__._before_running(ahead), setattr(ahead.clock, "prefetches", True))
+    assert outcome(finish(plain)) == outcome(finish(ahead))
+    assert (plain.clock.prefetches, ahead.clock.prefetches) == (False, True)
 
 
 def test_the_order_of_the_nodes_changes_nothing():
