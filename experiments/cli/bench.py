@@ -37,15 +37,23 @@ _PEER_COLUMNS = (
 
 
 @click.command()
-@click.option("--case", "chosen", multiple=True, type=click.Choice(list(_MODULES)), help="Run only these.")
-@click.option("--htsim", type=_PROGRAM, help="htsim_roce, to run in turn with ours.")
-@click.option("--htsim-uec", type=_PROGRAM, help="htsim_uec, to run in turn with ours in the uet cases.")
-@click.option("--ns3", type=_PROGRAM, help="HPCC's ns-3 program, `third`, to run in turn with ours.")
-@click.option("--repeats", type=click.IntRange(min=1), help=f"Default: {_USUAL_REPEATS}, and 1 for the long cases.")
+@click.option(
+    "--case", "chosen", multiple=True, type=click.Choice(list(_MODULES)), help="Run only this case. It may be repeated."
+)
+@click.option("--htsim", type=_PROGRAM, help="The program htsim_roce, to time beside Fabriclab.")
+@click.option("--htsim-uec", type=_PROGRAM, help="The program htsim_uec, to time beside Fabriclab in the uet cases.")
+@click.option("--ns3", type=_PROGRAM, help="HPCC's ns-3 program, `third`, to time beside Fabriclab.")
+@click.option(
+    "--repeats",
+    type=click.IntRange(min=1),
+    help=f"Runs of each case. Default: {_USUAL_REPEATS}, and 1 for the long cases.",
+)
 def bench(
     chosen: tuple[str, ...], htsim: Path | None, htsim_uec: Path | None, ns3: Path | None, repeats: int | None
 ) -> None:
-    """Measure speed and memory, beside other simulators. With sudo, that includes Mininet.
+    """Measure Fabriclab's speed and memory, alone or beside other simulators.
+
+    With sudo, it also measures runs on Mininet.
 
     \b
     Example:

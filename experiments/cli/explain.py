@@ -8,9 +8,11 @@ import click
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--json", "as_json", is_flag=True, help="Print the causes, largest first, and all else as JSON.")
+@click.option("--json", "as_json", is_flag=True, help="Print everything as JSON, with the largest cause first.")
 def explain(folder: Path, as_json: bool) -> None:
-    """Say why a run was slow, from its result folder. For a study, that is each run.
+    """Say why a run was slow, from its result folder.
+
+    Given the folder of a study, it explains each run.
 
     \b
     Example:

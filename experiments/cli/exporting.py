@@ -20,7 +20,7 @@ def export(
 ) -> None:
     """Write a scenario's ECN, PFC and class settings for a switch. The only FORMAT is sonic.
 
-    With --onto, the result is that switch's whole configuration, with only what the scenario changes.
+    With --onto, the result is that switch's whole configuration, in which only the scenario's changes differ.
 
     \b
     Example:

@@ -20,10 +20,14 @@ _MAX_LISTED = 16  # of the files that were read
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The scenario to write.")
 @click.option("--into", metavar="SCENARIO", help="Start from this scenario, a file or a built-in name.")
-@click.option("--mtu", type=click.IntRange(64, 9000), help="For htsim, its -mtu. Default: 4096.")
-@click.option("--end", metavar="TIME", help="For htsim, its -end, as in 5ms. Default: none, or 1ms with endless flows.")
+@click.option("--mtu", type=click.IntRange(64, 9000), help="The value of htsim's -mtu option. Default: 4096.")
 @click.option(
-    "--gpus", type=click.IntRange(2, 131_072), help="For a trace that stands for all ranks, how many there are."
+    "--end",
+    metavar="TIME",
+    help="The value of htsim's -end option, such as 5ms. Default: none, or 1ms if a flow is endless.",
+)
+@click.option(
+    "--gpus", type=click.IntRange(2, 131_072), help="The number of ranks, where one rank's trace stands for all."
 )
 @click.option("--force", is_flag=True, help="Replace files that are not from an import, or were edited since.")
 def import_scenario(

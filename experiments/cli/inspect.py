@@ -34,7 +34,7 @@ def list_scenarios() -> None:
 
 @click.command()
 @click.argument("name", shell_complete=complete_scenario)
-@click.option("--out", type=FILE, help="Default: NAME.toml.")
+@click.option("--out", type=FILE, help="The file to write. Default: NAME.toml.")
 def new(name: str, out: Path | None) -> None:
     """Copy a built-in scenario to edit, with the files that it names. Nothing is overwritten.
 
@@ -57,7 +57,7 @@ def new(name: str, out: Path | None) -> None:
 @click.argument("scenario", shell_complete=complete_scenario)
 @set_option
 @click.option("--json", "as_json", is_flag=True, help="Print hosts, switches and links as JSON.")
-@click.option("--plot", type=FILE, help="Draw it: a .png, .svg or .pdf file.")
+@click.option("--plot", type=FILE, help="Draw the topology into this .png, .svg or .pdf file.")
 def topo(scenario: str, settings: tuple[str, ...], as_json: bool, plot: Path | None) -> None:
     """Show a scenario's topology.
 

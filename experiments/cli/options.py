@@ -17,7 +17,10 @@ set_option = click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a scenario key, as in ecn.kmin=50kB."
 )
 jobs_option = click.option(
-    "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Processes for runs and plots. Default: the cores."
+    "--jobs",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help="How many processes run and plot at once. Default: one for each core.",
 )
 fidelity_option = click.option(
     "--fidelity", type=click.Choice(["packet", "flow"]), help="Simulate each packet, or use the fast flow model."
@@ -26,7 +29,13 @@ onto_option = click.option(
     "--onto",
     multiple=True,
     type=EXISTING_FILE,
-    help="A switch's config_db.json, in which to change only what the scenario changes. Several files add up.",
+    help="Apply the scenario's changes to this config_db.json of a switch. Repeat it for files that come apart.",
+)
+backend_option = click.option(
+    "--backend",
+    type=click.Choice(["sim", "mininet"]),
+    default="sim",
+    help="sim, the default, simulates in one process. mininet sends real frames, and gives the same results.",
 )
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Send a study's runs to this Dask cluster.")
 

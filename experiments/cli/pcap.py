@@ -24,9 +24,9 @@ _LOWEST_RATE = 1000
 )
 @click.option("--no-plots", is_flag=True, help="Skip the plots.")
 def pcap(file: Path, as_json: bool, rate: str, out: Path | None, no_plots: bool) -> None:
-    """Sum up a capture's RoCE and UET traffic, and its pauses.
+    """Summarise the RoCE and Ultra Ethernet traffic in a capture, and its pauses.
 
-    FILE is pcap or pcapng, plain or gzipped; - is standard input.
+    FILE is a pcap or pcapng file, which may be gzipped. Give - to read standard input.
 
     \b
     Example:

@@ -10,6 +10,7 @@ from experiments.cli.options import (
     EXISTING_FILE,
     FILE,
     FOLDER,
+    backend_option,
     complete_scenario,
     fidelity_option,
     overrides,
@@ -36,30 +37,51 @@ _POSITIVE = click.IntRange(min=1)
 @click.option("-b", "--minbytes", metavar="SIZE", help="The smallest size. Default: 32M, or the log's.")
 @click.option("-e", "--maxbytes", metavar="SIZE", help="The largest size. Default: 32M, or the log's.")
 @click.option("-i", "--stepbytes", metavar="SIZE", help="The step between sizes. Default: 1M.")
-@click.option("-f", "--stepfactor", type=click.IntRange(min=2), help="Multiply by this, in place of -i.")
-@click.option("-g", "--ngpus", type=_POSITIVE, help="The ranks are the first -g x -t GPUs. Default: all.")
-@click.option("-t", "--nthreads", type=_POSITIVE)
+@click.option(
+    "-f", "--stepfactor", type=click.IntRange(min=2), help="Multiply each size by this, in place of adding -i."
+)
+@click.option("-g", "--ngpus", type=_POSITIVE, help="Use only the first so many GPUs. Default: all.")
+@click.option("-t", "--nthreads", type=_POSITIVE, help="Multiplies -g, as in nccl-tests. Default: 1.")
 @click.option("-n", "--iters", type=_POSITIVE, default=1, help="Timed iterations. Default: 1.")
-@click.option("-w", "--warmup_iters", type=click.IntRange(min=0), default=0, help="Untimed ones before them.")
+@click.option(
+    "-w", "--warmup_iters", type=click.IntRange(min=0), default=0, help="Untimed iterations before those. Default: 0."
+)
 @click.option("-d", "--datatype", help="float (the default), double, half, bfloat16, f8e4m3, f8e5m2, int8 or int32.")
-@click.option("-o", "--op", type=click.Choice(["sum", "min", "max", "avg"]), default="sum")
-@click.option("-r", "--root", type=click.IntRange(min=0), help="Default: 0, or the log's.")
-@click.option("-c", "--check", type=click.IntRange(min=0), default=1, help="0 carries no tensors.")
+@click.option(
+    "-o", "--op", type=click.Choice(["sum", "min", "max", "avg"]), default="sum", help="The reduction. Default: sum."
+)
+@click.option(
+    "-r", "--root", type=click.IntRange(min=0), help="The root of a broadcast or reduce. Default: 0, or the log's."
+)
+@click.option(
+    "-c",
+    "--check",
+    type=click.IntRange(min=0),
+    default=1,
+    help="With 0, the run carries no values and does not check the result. Default: 1.",
+)
 @click.option("-J", "--output_file", type=FILE, help="Also write JSON here.")
-@click.option("--algorithm", default="nccl", help="Default: nccl. Or a textbook one, such as ring.")
+@click.option("--algorithm", default="nccl", help="nccl, the default, or a textbook algorithm such as ring.")
 @click.option("--against", type=EXISTING_FILE, help="A log or -J file of nccl-tests, to compare with and judge.")
-@click.option("--test", "test_number", type=_POSITIVE, help="Which of the log's tests of this collective. Default: 1.")
+@click.option(
+    "--test",
+    "test_number",
+    type=_POSITIVE,
+    help="Which test to take if the log has several of this collective. Default: 1.",
+)
 @fidelity_option
 @set_option
-@click.option("--backend", type=click.Choice(["sim", "mininet"]), default="sim")
-@click.option("--out", type=FOLDER, help="Default: results/perf-COLLECTIVE.")
+@backend_option
+@click.option("--out", type=FOLDER, help="The result folder. Default: results/perf-COLLECTIVE.")
 @click.option("--force", is_flag=True, help="Replace another scenario's results.")
 @click.option("--no-plots", is_flag=True, help="Skip the plots.")
 def perf(collective: str, scenario: str | None, against: Path | None, **flags: Any) -> int:
     """Time a collective at many sizes, with the flags and columns of nccl-tests.
 
-    It runs alone on the scenario's fabric: by default one server of 8 H100s, or a guess at the log's cluster.
-    With a log, it ends with a verdict on that cluster, and the single causes that would explain a slow one.
+    The collective runs alone on the fabric of SCENARIO. Without one, the fabric is one server of 8 H100s.
+
+    With --against, the default fabric is a guess at the cluster that wrote the log. The command then says whether that
+    cluster is healthy, and if it is slow, which causes would explain that.
 
     \b
     Examples:

@@ -15,13 +15,25 @@ from experiments.support.interrupts import Interrupts
 
 @click.command()
 @click.argument("scenario", required=False, shell_complete=complete_scenario)
-@click.option("--only", type=click.Choice(["guests", "nic"]), help="Guest to guest, or our NIC to a guest.")
-@click.option("--loss", type=click.FloatRange(0, 0.2), default=0.02, show_default=True, help="On our NIC's link.")
-@click.option("--slowdown", type=float, default=2000, show_default=True, metavar="N", help="As in `shell`.")
-@click.option("--kernel", type=EXISTING_FILE, help="A Debian kernel package.")
+@click.option(
+    "--only",
+    type=click.Choice(["guests", "nic"]),
+    help="Run only the trials between two guests, or those between the modelled NIC and a guest.",
+)
+@click.option(
+    "--loss",
+    type=click.FloatRange(0, 0.2),
+    default=0.02,
+    show_default=True,
+    help="The share of frames that the modelled NIC's link loses.",
+)
+@click.option(
+    "--slowdown", type=float, default=2000, show_default=True, metavar="N", help="Real seconds for each virtual second."
+)
+@click.option("--kernel", type=EXISTING_FILE, help="Boot the guests from this Debian kernel package.")
 @set_option
-@click.option("--out", type=FOLDER, help="Default: results/SCENARIO-live.")
-@click.option("--force", is_flag=True, help="Replace other results.")
+@click.option("--out", type=FOLDER, help="The result folder. Default: results/SCENARIO-live.")
+@click.option("--force", is_flag=True, help="Replace other results in that folder.")
 @click.option("--pcap", is_flag=True, help="Write a capture of each link.")
 @click.option("--no-plots", is_flag=True, help="Skip the plots.")
 def rdma(
@@ -29,7 +41,7 @@ def rdma(
 ) -> int:
     """Run Linux Soft-RoCE in virtual machines across the fabric.
 
-    ib_write_bw and ibv_rc_pingpong run between two guests. Then, over a lossy link, our NIC talks to
+    ib_write_bw and ibv_rc_pingpong run between two guests. Then, over a lossy link, the modelled NIC talks to
     ibv_rc_pingpong, serves the READs of ib_read_bw, and reads their data back.
 
     \b

@@ -14,12 +14,12 @@ import click
 )
 @click.option("--title", help="The page's heading.  [default: the folders' names]")
 @click.option("--each-run", is_flag=True, help="Add every run's own plots.")
-@click.option("--plot", "plots", multiple=True, metavar="NAME", help="Also draw this plot, or with `all` every one.")
+@click.option("--plot", "plots", multiple=True, metavar="NAME", help="Also draw this plot. `all` draws every plot.")
 @click.option(
     "--style",
     type=click.Choice(["screen", "paper"]),
     default="screen",
-    help="paper: figures as wide as a column, without titles and with embedded fonts.",
+    help="With paper, figures are one column wide, have no titles, and embed their fonts.",
 )
 @click.option(
     "--animate",

@@ -9,6 +9,7 @@ import click
 
 from experiments.cli.options import (
     assignments,
+    backend_option,
     complete_scenario,
     fidelity_option,
     jobs_option,
@@ -24,19 +25,28 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("scenario", shell_complete=complete_scenario)
-@click.option("--backend", type=click.Choice(["sim", "mininet"]), default="sim")
+@backend_option
 @fidelity_option
 @set_option
-@click.option("--seed", type=int, help="The seed, or with --seeds the first one.")
-@click.option("--vary", multiple=True, metavar="KEY=A,B,...", help="Run once for each value.")
-@click.option("--seeds", type=click.IntRange(min=1), metavar="N", help="Run with N seeds.")
+@click.option("--seed", type=int, help="The random seed. With --seeds, this is the first seed.")
+@click.option(
+    "--vary", multiple=True, metavar="KEY=A,B,...", help="Run once for each of these values of a scenario key."
+)
+@click.option("--seeds", type=click.IntRange(min=1), metavar="N", help="Repeat each run with N random seeds.")
 @jobs_option
 @scheduler_option
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Default: results/SCENARIO.")
+@click.option(
+    "--out", type=click.Path(file_okay=False, path_type=Path), help="The result folder. Default: results/SCENARIO."
+)
 @click.option("--force", is_flag=True, help="Replace another scenario's results, or redo finished runs.")
 @click.option("--pcap", is_flag=True, help="Write a capture of each link.")
 @click.option("--no-plots", is_flag=True, help="Skip the plots.")
-@click.option("--codec", type=click.Choice(["fast", "scapy"]), default="fast", help="scapy is slow; results are equal.")
+@click.option(
+    "--codec",
+    type=click.Choice(["fast", "scapy"]),
+    default="fast",
+    help="With scapy, every frame passes through the Scapy layers. That is slower, and gives the same results.",
+)
 def run(
     scenario: str, settings: tuple[str, ...], seed: int | None, vary: tuple[str, ...], seeds: int | None, **flags: Any
 ) -> int:

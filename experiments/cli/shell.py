@@ -48,14 +48,16 @@ def ending_on_signals() -> Iterator[None]:
     "--slowdown",
     type=float,
     metavar="N",
-    help="Wall seconds for each virtual second. Default: what this machine can hold.",
+    help="Real seconds for each virtual second. Default: as few as this machine can keep up with.",
 )
 @click.option("--paused", is_flag=True, help="Start with the clock stopped at zero.")
-@click.option("--guest", "guests", multiple=True, metavar="HOST", help="Leave this host's tap to a virtual machine.")
+@click.option(
+    "--guest", "guests", multiple=True, metavar="HOST", help="Leave this host's tap devices free for a virtual machine."
+)
 @set_option
-@click.option("--seed", type=int, help="The seed.")
-@click.option("--out", type=FOLDER, help="Default: results/SCENARIO-live.")
-@click.option("--force", is_flag=True, help="Replace other results.")
+@click.option("--seed", type=int, help="The random seed.")
+@click.option("--out", type=FOLDER, help="The result folder. Default: results/SCENARIO-live.")
+@click.option("--force", is_flag=True, help="Replace other results in that folder.")
 @click.option("--pcap", is_flag=True, help="Write a capture of each link.")
 @click.option("--no-plots", is_flag=True, help="Skip the plots.")
 def shell(scenario: str, settings: tuple[str, ...], seed: int | None, no_plots: bool, **options: Any) -> int:

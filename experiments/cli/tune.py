@@ -29,19 +29,42 @@ if TYPE_CHECKING:
 
 @click.command(context_settings={"show_default": True})
 @click.argument("scenario", shell_complete=complete_scenario)
-@click.option("--objective", type=click.Choice(["allreduce-p99", "step-time", "p99-slowdown"]), help="By its traffic.")
-@click.option("--max-drops", type=click.IntRange(min=0), default=0, help="From full buffers, in any run.")
-@click.option("--max-paused", type=click.FloatRange(0, 100), default=5.0, help="Percent of a run, at any port.")
-@click.option("--search", "ranges", multiple=True, metavar="KEY=LOW..HIGH", help="Search only these; or KEY=A,B,...")
-@click.option("--trials", type=click.IntRange(1, 10_000), default=48)
-@click.option("--seeds", type=click.IntRange(1, 100), default=2, help="For each trial.")
-@click.option("--confirm", type=click.IntRange(2, 1000), default=10, help="Fresh seeds for the winner.")
+@click.option(
+    "--objective",
+    type=click.Choice(["allreduce-p99", "step-time", "p99-slowdown"]),
+    help="What to minimise. By default the scenario's traffic decides.",
+)
+@click.option(
+    "--max-drops", type=click.IntRange(min=0), default=0, help="The most packets that full buffers may drop in any run."
+)
+@click.option(
+    "--max-paused",
+    type=click.FloatRange(0, 100),
+    default=5.0,
+    help="The most that any port may be paused, in percent of a run.",
+)
+@click.option(
+    "--search",
+    "ranges",
+    multiple=True,
+    metavar="KEY=LOW..HIGH",
+    help="Search this range, or the values KEY=A,B,..., in place of the usual keys. It may be repeated.",
+)
+@click.option("--trials", type=click.IntRange(1, 10_000), default=48, help="How many settings to try.")
+@click.option("--seeds", type=click.IntRange(1, 100), default=2, help="How many seeds each trial runs with.")
+@click.option(
+    "--confirm", type=click.IntRange(2, 1000), default=10, help="How many fresh seeds check the best setting."
+)
 @onto_option
 @fidelity_option
 @set_option
 @jobs_option
 @scheduler_option
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Default: results/SCENARIO-tuning.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The result folder. Default: results/SCENARIO-tuning.",
+)
 @click.option("--force", is_flag=True, help="Replace another scenario's results.")
 def tune(scenario: str, **flags: Any) -> None:
     """Search for better ECN, PFC and controller settings, and confirm them on fresh seeds.

@@ -9,21 +9,26 @@ _GROUPS = ("ns3", "paper", "fluid", "closed-form", "uet", "flow", "simgrid", "nc
 
 
 @click.command()
-@click.option("--only", multiple=True, type=click.Choice(_GROUPS), help="Run just this group; may be repeated.")
+@click.option("--only", multiple=True, type=click.Choice(_GROUPS), help="Run only this group. It may be repeated.")
 @click.option(
     "--reference",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder of ns-3 cases with an expected.json, in place of the built-in ones.",
 )
 @click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), default="results/validation", show_default=True
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="results/validation",
+    show_default=True,
+    help="The folder for the tables and plots.",
 )
 @click.option("--no-plots", is_flag=True, help="Skip the plots.")
 def validate(only: tuple[str, ...], reference: Path | None, out: Path, no_plots: bool) -> int:
     """Compare the model with ns-3, the DCQCN paper, its fluid model, closed forms and UET's reference simulator.
 
     It also compares the flow model with the packet model and with SimGrid, NCCL with real clusters' sweeps, and
-    training steps with published runs. It exits 1 on a miss, other than the known ones that it lists with their causes.
+    training steps with published runs. It exits with 1 if a check fails, unless that is one of the known misses,
+    which it lists with their causes.
 
     \b
     Example:

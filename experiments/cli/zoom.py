@@ -13,18 +13,26 @@ from experiments.support.errors import InputError
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=FOLDER)
-@click.option("--at", metavar="TIME", help="The moment. Default: the most congested one.")
-@click.option("--for", "window", metavar="TIME", help="Default: 1ms, or less if the transfers end sooner.")
+@click.option("--at", metavar="TIME", help="The moment to start from. Default: the most congested one.")
+@click.option(
+    "--for", "window", metavar="TIME", help="How long to run. Default: 1ms, or less if the transfers end sooner."
+)
 @set_option
-@click.option("--packets", type=click.IntRange(min=1), default=2_000_000, show_default=True, help="The budget.")
-@click.option("--out", type=FOLDER, help="Default: results/DIR-zoom.")
+@click.option(
+    "--packets",
+    type=click.IntRange(min=1),
+    default=2_000_000,
+    show_default=True,
+    help="The most data packets to simulate.",
+)
+@click.option("--out", type=FOLDER, help="The result folder. Default: results/DIR-zoom.")
 @click.option("--force", is_flag=True, help="Replace another scenario's results.")
 @click.option("--no-plots", is_flag=True, help="Skip the plots.")
 @click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON.")
 def zoom(folder: Path, at: str | None, window: str | None, packets: int, as_json: bool, **flags: Any) -> int:
     """Run one moment of a flow-model result as packets, on the same paths.
 
-    It shows the queues, marks and pauses, and how much of the promised throughput the packets get.
+    It shows the queues, marks and pauses, and how much of the flow model's throughput the packets reach.
 
     \b
     Examples:

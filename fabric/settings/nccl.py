@@ -41,26 +41,30 @@ Channels = Annotated[int, Field(ge=1, le=MAX_CHANNELS)]
 
 class NcclTable(Table):
     algo: Annotated[str, AfterValidator(partial(_names, ALGOS))] = AUTO
-    """or `ring`, `tree`, `nvls`, `nvlstree`, `collnet`, `pat`; `"ring,tree"` allows both, and `"^tree"` all but one"""
+    """The algorithms that the tuner may choose: `ring`, `tree`, `nvls`, `nvlstree`, `collnet` or `pat`. `"ring,tree"`
+    allows those two, and `"^tree"` allows all but the tree."""
     proto: Annotated[str, AfterValidator(partial(_names, PROTOS))] = AUTO
-    """or `ll`, `ll128`, `simple`, also as a list"""
+    """The protocols that the tuner may choose: `ll`, `ll128` or `simple`. It takes a list, as `algo` does."""
     nvls_enable: Flag = True
-    """whether to reduce in the NVSwitch, where it can"""
+    """Whether NCCL may reduce in the NVSwitch, on servers whose NVSwitch can."""
     collnet_enable: Flag = False
-    """whether to reduce in the network's switches; `algo = "collnet"` turns it on too"""
+    """Whether NCCL may reduce in the network's switches. `algo = "collnet"` also turns this on."""
     pxn_disable: Flag = False
-    """true sends between rails over the spines, and not over NVLink first"""
+    """With `true`, traffic between two rails crosses the spines, and does not first change rails over NVLink."""
     min_nchannels: Channels = 1
-    """bounds on the number of rings or trees; the least wins over the most, as in NCCL"""
+    """The smallest number of channels. If it is above `max_nchannels`, it wins, as in NCCL."""
     max_nchannels: Channels = MAX_CHANNELS
+    """The largest number of channels."""
     buffsize: BufferSize = written("4MiB")
-    """of a connection's eight slots under the Simple protocol"""
+    """The size of a connection's buffer under the `simple` protocol. The buffer is divided into eight slots."""
     p2p_net_chunksize: BufferSize = written("128KiB")
-    """what a send or an all-to-all puts in one message on the network"""
+    """The most bytes that a send or an all-to-all puts into one message on the network."""
     nchannels_per_net_peer: CountOrAuto = written("auto")
-    """the connections that sends use to each GPU of another server: 2, or 1 in a larger job"""
+    """How many connections a send uses to each GPU of another server. `"auto"` gives 2, or 1 if there are more than
+    twice as many ranks as channels."""
     ib_qps_per_connection: CountOrAuto = written("auto")
-    """messages take turns on them; as `nic.qps`, which is one for each port"""
+    """The queue pairs of each connection, on which its messages take turns. `"auto"` follows `nic.qps`, whose default
+    is one for each port."""
 
     @property
     def may_use_collnet(self) -> bool:

@@ -24,9 +24,11 @@ _SHAPE_KEYS = (
 class TrainingKeys(Workload, TableWithPlugins):
     kind: Literal["training"]
     model: Annotated[str, Field(min_length=1)] = "dense-70b"
-    """a [built-in model, or a Hugging Face `config.json`](#models)"""
+    """The name of a [built-in model, or the path of a Hugging Face `config.json`](#models)."""
     layers: Degree | None = None
-    """the model's own, unless given"""
+    """These override the model's shape. In order, they are its layers, its hidden width, the width of an MLP, its
+    attention heads, its key and value heads, the size of its vocabulary, the tokens in a sequence, its experts, and the
+    experts that each token goes to."""
     hidden: Width | None = None
     ffn: Width | None = None
     heads: Degree | None = None
@@ -36,67 +38,80 @@ class TrainingKeys(Workload, TableWithPlugins):
     experts: Degree | None = None
     top_k: Degree | None = None
     gated_mlp: bool | None = None
-    """likewise: whether an MLP has three matrices and not two, and whether the output shares the input's embedding"""
+    """Whether an MLP has three matrices and not two. By default the model decides."""
     tied_embeddings: bool | None = None
+    """Whether the output layer shares the input's embedding. By default the model decides."""
     data_parallel: Degree = 1
-    """their product is the GPU count"""
+    """The degree of each [kind of parallelism](#how-a-job-is-split). Their product is the number of GPUs."""
     tensor_parallel: Degree = 1
     context_parallel: Degree = 1
     pipeline_parallel: Degree = 1
     expert_parallel: Degree = 1
-    """neighbouring replicas that share out the experts; divides `data_parallel`"""
+    """How many neighbouring replicas divide the experts among them. It must divide `data_parallel`."""
     expert_skew: Annotated[float, Field(ge=0, le=10)] = 0.0
-    """the exponent of Zipf's law for the [experts' loads](#uneven-experts); 0 is even"""
+    """How [uneven the experts' loads](#uneven-experts) are, as the exponent of Zipf's law. With 0 they are even."""
     virtual_stages: Degree = 1
-    """the chunks of layers in each stage; more than one [interleaves](#the-pipeline) them"""
+    """The chunks of layers in each pipeline stage. More than one gives an [interleaved pipeline](#the-pipeline)."""
     micro_batches: Degree = 8
-    """of each replica in a step, and the sequences in each"""
+    """The micro-batches that each replica processes in a step."""
     micro_batch_size: Degree = 1
+    """The sequences in each micro-batch."""
     global_batch: Width | None = None
-    """sequences a step over all replicas, in place of `micro_batches`"""
+    """The sequences in a step, over all replicas. If it is given, it takes the place of `micro_batches`."""
     sharding: Literal["none", "optimizer", "gradients", "full"] = "none"
-    """what the replicas [share out](#sharding): `"optimizer"`, also `"gradients"`, or `"full"` (FSDP)"""
+    """Which state the replicas [divide among them](#sharding): `"none"`, `"optimizer"`, `"gradients"` or `"full"`."""
     recompute: Literal["none", "selective", "full"] = "none"
-    """what a backward pass computes again: attention with `"selective"`, and whole layers with `"full"`"""
+    """What the backward pass [computes again](#recomputation): `"none"`, attention with `"selective"`, or whole layers
+    with `"full"`."""
     precision: Literal["bf16", "fp8"] = "bf16"
-    """or [`"fp8"`](#fp8)"""
+    """The number format of the multiplications by weights: `"bf16"` or [`"fp8"`](#fp8)."""
     flash_attention: bool = True
-    """false for older software, whose [attention scores](#attention-without-flashattention) pass through memory"""
+    """Set it to `false` for older software, whose [attention scores](#attention-without-flashattention) pass through
+    the GPU's memory."""
     placement: list[Literal["tensor", "context", "data", "pipeline"]] = written(["tensor", "data", "pipeline"])
-    """the first goes to neighbouring GPUs; `"context"` follows `"tensor"` unless it is listed"""
+    """The order in which the kinds of parallelism are laid over the GPUs. Groups of the first kind get neighbouring
+    GPUs. Unless `"context"` is listed, it comes right after `"tensor"`."""
     ranks: Annotated[list[str], Field(min_length=1)] | None = None
-    """by default the first GPUs that no earlier job has, so that two jobs share a fabric"""
+    """The GPUs of the job. By default it takes the first GPUs that no earlier job uses, so two jobs can share a
+    fabric."""
     gpu_tflops: Annotated[float, Field(ge=0.001, le=1e9)] = 400.0
-    """in bfloat16 while it computes, not the peak; [fit it](#beside-published-runs) to one run of your software"""
+    """The TFLOP/s that a GPU sustains in bfloat16 while it computes, which is less than its peak. [Fit
+    it](#fit-the-gpus-speed) to one run of your software."""
     fp8_speedup: Annotated[float, Field(ge=1, le=4)] = 1.5
-    """how many times as fast a matrix multiplication is in FP8"""
+    """How many times as fast a matrix multiplication is in FP8 as in bfloat16."""
     gpu_memory: PositiveSizeOrAuto = written("auto")
-    """for the [warning](#memory); by default that of `server.preset`"""
+    """A GPU's memory, which is used only for the [warning](#memory) that a job would not fit. By default it follows
+    `server.preset`."""
     gpu_memory_rate: Rate | None = None
-    """its bandwidth, as in `"16Tbps"`, for `flash_attention = false`; by default the preset's too"""
+    """The bandwidth of that memory, such as `"16Tbps"`. It is used only with `flash_attention = false`. By default it
+    follows `server.preset`."""
     overlap: bool = True
-    """whether gradients and sharded weights travel while the GPU computes"""
+    """Whether gradients and sharded weights travel while the GPU computes."""
     tensor_overlap: bool = False
-    """whether tensor traffic does"""
+    """Whether the [traffic of tensor parallelism](#overlapped-tensor-traffic) travels while the GPU computes."""
     tensor_algorithm: str = "auto"
-    """`nccl`, `ring`, `tree`, `halving-doubling`, `hierarchical` or [your own](extending.md#a-collective-algorithm);
-    `auto` is [NCCL](nccl.md) on servers, and a ring elsewhere"""
+    """The algorithm for the collectives of tensor groups and of data groups: `nccl`, `ring`, `tree`,
+    `halving-doubling`, `hierarchical` or [your own](extending.md#a-collective-algorithm). `auto` means [NCCL](nccl.md)
+    if the fabric has servers, and a ring otherwise."""
     data_algorithm: str = "auto"
     steps: Degree = 1
-    """one after another"""
+    """How many steps run, one after another."""
     scale: Annotated[float, Field(ge=1e-9, le=1)] = 1.0
-    """[shrinks](#the-scale-factor) the job for the packet model"""
+    """A factor that [shrinks the job](#the-scale-factor), so that the packet model can run it."""
     simulated_gpus: Literal["all", "one-per-stage"] = "all"
-    """or [`"one-per-stage"`](#large-jobs), which stands for the others"""
+    """With [`"one-per-stage"`](#large-jobs), one GPU of each pipeline stage runs and stands for the others."""
     checkpoint_every: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    """in steps, and 0 for never; weights in bfloat16, and Adam's three float32 values"""
+    """The steps from one checkpoint to the next. With 0 the job writes none."""
     checkpoint_bytes_per_parameter: Annotated[int, Field(ge=1, le=1000)] = 14
+    """A checkpoint's bytes for each parameter. The default covers a weight in bfloat16 and the three float32 values of
+    the Adam optimizer."""
     checkpoint_dscp: Annotated[int, Field(ge=0, le=63)] | None = None
-    """gives checkpoints a priority of their own; by default the job's `dscp`"""
+    """The DSCP of [checkpoints](#checkpoints), which can give them a priority of their own. By default it is the job's
+    `dscp`."""
     sample_size: Bytes = 0
-    """bytes read from [storage](scenarios.md#storage) for each sequence"""
+    """The bytes that are read from [storage](scenarios.md#storage) for each sequence."""
     traced: Annotated[int, Field(ge=0)] = 1
-    """replicas in the timeline, with one GPU from each of their stages"""
+    """How many replicas the timeline shows. It has one GPU from each of their stages."""
 
     _model_in_file: Model | None = None  # it is set by `check`
 
