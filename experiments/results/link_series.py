@@ -52,8 +52,16 @@ def _links(record: RunRecord) -> dict[str, object]:
         ],
         "paused": [[-(1000 * (before[n] - after[n]) // time) for before, after, time in paused] for n in chosen],
         "queue_bytes": [[each.queue_bytes[index] for _, each in of_packets[1:]] for index in chosen],
-        **{name: _increases(samples, name) for name in samples[-1].counts},
-    }
+    } | _counters([each for each in record.samples if each.counts], len(samples) - 1)
+
+
+def _counters(read: list[SampleRecord], most_steps: int) -> dict[str, object]:
+    """Returns the series of marks, trims and drops, from the samples that have them."""
+    if not read:
+        return {}
+    samples = _thinned(read, most_steps)
+    series = {name: _increases(samples, name) for name in samples[-1].counts}
+    return {"counter_time_ns": [sample.time / NS for sample in samples], **series}
 
 
 def _increases(samples: list[SampleRecord], counter: str) -> dict[int, list[int]]:

@@ -160,7 +160,7 @@ class SampleRecord(NamedTuple):
     sent_bytes: Sequence[float]
     packets: PacketSample | None = None
     by_priority: Mapping[tuple[int, int], float] = {}  # the flow model's bytes, by port and priority
-    counts: Mapping[str, Mapping[int, int]] = {}  # marks, trims and drops by port, of the ports that had any
+    counts: Mapping[str, Mapping[int, int]] = {}  # marks, trims and drops by port, in the samples that read them
 
     @property
     def counted(self) -> PacketSample:

@@ -83,7 +83,9 @@ def _samples(sampler: Sampler) -> Iterator[SampleRecord]:
         packets = PacketSample(
             of_all("queue_bytes"), of_all("busy_time"), *pauses, *senders, renumbered(each.by_priority)
         )
-        yield SampleRecord(each.time, of_all("wire_bytes"), each.sent_bytes, packets, counts=sampler.counts[each.time])
+        yield SampleRecord(
+            each.time, of_all("wire_bytes"), each.sent_bytes, packets, counts=sampler.counts.get(each.time, {})
+        )
 
 
 def port_records(network: Network, end_time: int) -> list[PortRecord]:

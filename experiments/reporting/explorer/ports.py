@@ -44,7 +44,8 @@ class PortSeries:
         self.ports = ports
         self.coarse: Data = json.loads((result.folder / "series/links.json").read_bytes())
         self.axes: dict[str, list[float]] = {"links": self.coarse["time_ns"]}
-        self.has_counters = "marks" in self.coarse
+        self.has_counters = "counter_time_ns" in self.coarse
+        self.axes["counters"] = self.coarse.get("counter_time_ns", [0])
         recorded = zip(*(self.coarse[key] for key in ("ports", "load", "paused", "queue_bytes")), strict=True)
         self.by_row = {
             row: series("links", load=load, paused=paused, queue=queue) for row, load, paused, queue in recorded
@@ -54,7 +55,7 @@ class PortSeries:
         self.missing = {row for row, port in enumerate(ports) if port.tx_bytes != "0" and row not in self.by_row}
         for counter in _COUNTERS:
             for row, values in self.coarse.get(counter, {}).items():
-                self.by_row.setdefault(int(row), {}).update(series("links", **{counter: values}))
+                self.by_row.setdefault(int(row), {}).update(series("counters", **{counter: values}))
 
     def _add_finer(self, result: Result) -> None:
         columns = "node", "port", "time_ns", "tx_Gbps", "paused_fraction", "queue_bytes"

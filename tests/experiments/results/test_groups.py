@@ -70,9 +70,13 @@ def test_groups_json_has_the_mean_and_the_busiest_link(simulate, monkeypatch, fi
         ("trims", "trims", {"nic": {"transport": "uet"}, "switch": {"trim": True, "queue_limit": "40kB"}}),
     ],
 )
-def test_the_steps_of_a_counter_add_up_to_its_total(simulate, counter, column, tables):
-    result = simulate(star(4, incast("h3", "3MB"), **tables))
+@pytest.mark.parametrize("hosts", [4, 70])  # the larger switch's counters are read for every fourth sample
+def test_the_steps_of_a_counter_add_up_to_its_total(simulate, hosts, counter, column, tables):
+    result = simulate(star(hosts, incast("h3", "3MB", senders=["h0", "h1", "h2"]), **tables))
     assert result.summary["end_ns"] > 512_000  # so the samples have been thinned
-    steps = json.loads((result.folder / "series/links.json").read_bytes())[counter]
+    content = json.loads((result.folder / "series/links.json").read_bytes())
+    steps, edges = content[counter], content["counter_time_ns"]
+    assert (edges[0], edges[-1]) == (0, content["time_ns"][-1])
+    assert {len(values) for values in steps.values()} == {len(edges) - 1} and len(edges) > 64
     totals = {row: port[column] for row, port in enumerate(result.ports) if port[column]}
     assert {int(row): sum(values) for row, values in steps.items()} == totals != {}

@@ -158,13 +158,13 @@ function pausePanel(run, { paused, selection }) {
 }
 
 function counterPanel(run, { links, selection }, { grain }) {
-  const edges = run.axes.links;
+  const edges = run.axes.counters;
   const lines = Object.entries(COUNTERS).flatMap(([key, [label, colour]]) => {
     const own = links.filter((link) => link[key]);
     const values = edges
       .slice(1)
       .map((end, step) => sum(own.map((link) => link[key].values[step])) / (end - edges[step]));
-    return own.length ? [{ ...steps(run, smoothed(run, { axis: "links", values }, grain), 1000), label, colour }] : [];
+    return own.length ? [{ ...steps(run, smoothed(run, { axis: "counters", values }, grain), 1000), label, colour }] : [];
   });
   const about = !run.hasCounters
     ? "(not recorded)"
