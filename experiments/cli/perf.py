@@ -185,7 +185,7 @@ def _save_and_show(
     if (path := flags["output_file"]) is not None:
         write_whole(path, json.dumps(document, indent=2) + "\n")
     if rows:
-        write_report(result, title, plots=not flags["no_plots"])
+        write_report(result, title, plots=not (flags["no_plots"] or was_interrupted))
     return verdict
 
 

@@ -147,6 +147,7 @@ class Fault(Table):
 
     host_keys: ClassVar[tuple[str, ...]] = ()  # the keys that name hosts
     node_keys: ClassVar[tuple[str, ...]] = ()  # the keys that name switches or links
+    opens_flows_early: ClassVar[bool] = False  # whether flows need their queue pairs from time zero, for its sake
     needs_packets: ClassVar[str] = ""  # why the flow model cannot run it, if it cannot
 
     @abstractmethod

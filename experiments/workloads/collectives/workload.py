@@ -35,7 +35,6 @@ MAX_AUTO_TENSOR_BYTES = 256 * 2**20  # over all ranks
 _TENSOR_COPIES = 3  # that a run keeps in memory
 _CHECK_BYTES = 48  # for each element of a reduction, whose check works in float64
 _ROW_BYTES = 1300  # of collectives.csv, once the report has read it
-_HOPS_OF_A_PACKET = 8  # with its ACK
 
 
 def _flag_or_auto(value: object) -> object:
@@ -182,7 +181,8 @@ class Collective(Workload, TableWithPlugins):
         of_check = _CHECK_BYTES / ELEMENT_BYTES[self.dtype or "float32"] * PATTERNS[self.kind].reduces
         tensors = (_TENSOR_COPIES * ranks + of_check) * size if is_small or self.tensors is True or self.input else 0
         # For its ideal time, a small one is built once more.
-        builds = 2 if config.fidelity == "packet" and _HOPS_OF_A_PACKET * one.packets <= config.limits.ideal_hops else 1
+        hops = one.packets * (4 if extent.switches == 1 else 8)  # with the ACKs
+        builds = 2 if config.fidelity == "packet" and hops <= config.limits.ideal_hops else 1
         return one._replace(
             connections=builds * one.connections, other_bytes=builds * one.other_bytes + tensors, row_bytes=_ROW_BYTES
         ).repeated(self.iterations)

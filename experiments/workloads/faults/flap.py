@@ -1,7 +1,7 @@
 """A link that goes down and up, again and again."""
 
 from functools import partial
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
@@ -21,6 +21,8 @@ class Flap(LinkFault, Lasting):
     down_for: PositiveTime
     up_for: PositiveTime
     convergence: Time = written(CONVERGENCE)
+
+    opens_flows_early: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _is_bounded(self) -> Self:

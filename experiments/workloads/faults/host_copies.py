@@ -20,6 +20,7 @@ class ServerFault(Lasting):
     host: str | None = None
 
     host_keys: ClassVar[tuple[str, ...]] = ("host",)
+    opens_flows_early: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _names_one_server(self) -> Self:

@@ -19,6 +19,8 @@ class LinkChange(LinkFault):
     at: Time = written("0us")
     convergence: Time = written(CONVERGENCE)
 
+    opens_flows_early: ClassVar[bool] = True
+
     def install(self, cluster: Cluster, config: Config) -> None:
         link = self.find_link(cluster.layout)
         cluster.outages.set_link(link, self.kind == "link-up", self.at, self.convergence, self.one_way)
@@ -33,6 +35,7 @@ class SwitchChange(Fault):
     convergence: Time = written(CONVERGENCE)
 
     node_keys: ClassVar[tuple[str, ...]] = ("switch",)
+    opens_flows_early: ClassVar[bool] = True
 
     def check(self, context: Context, key: str) -> None:
         if self.switch not in (known := context.layout.switches):

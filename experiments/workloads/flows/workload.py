@@ -1,7 +1,6 @@
 """What the kinds of flows share. A new kind only has to list its flows."""
 
 from abc import abstractmethod
-from collections import Counter
 from random import Random
 from typing import Literal, Self
 
@@ -9,16 +8,15 @@ from experiments.scenario.entries import Context, Estimate, Workload
 from experiments.scenario.schema import Config
 from experiments.scenario.topologies.base import Extent
 from experiments.support.errors import InputError
+from experiments.workloads.flows.estimate import estimate_flows
 from experiments.workloads.flows.traffic import FlowSpec, FlowTraffic
 from fabric.cluster.cluster import Cluster
 from protocols.rc.endpoint import ReliableConnection
 from protocols.transport import Endpoint
-from protocols.units import SECOND
 from protocols.wire.opcodes import READ, SEND, WRITE
 from topologies.layout import Layout
 
 _OPERATIONS = {"write": WRITE, "send": SEND, "read": READ}
-_ROW_BYTES = 1000  # of a flow in the results, once the report has read it
 
 
 class Flows(Workload):
@@ -54,15 +52,7 @@ class Flows(Workload):
     def estimate(self, config: Config, extent: Extent) -> Estimate:
         if (flows := self._flows) is None:
             return self.estimate_from_keys(config, extent)
-        mtu, received = config.nic.mtu, Counter[str]()
-        for flow in flows:
-            received[flow.dst] += flow.size
-        last_start = max((flow.start for flow in flows), default=self.start) - self.start
-        busiest = 8 * SECOND * max(received.values(), default=0) / config.topology.rate
-        time = max(last_start, busiest) + 4 * config.topology.delay
-        return Estimate(
-            sum(-(-flow.size // mtu) for flow in flows), len(flows), 0, len(flows), len(flows) * _ROW_BYTES, time
-        )
+        return estimate_flows(flows, self.start, config)
 
     def install(self, cluster: Cluster, config: Config) -> FlowTraffic:
         return FlowTraffic(

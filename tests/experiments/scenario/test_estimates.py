@@ -31,6 +31,7 @@ def poisson(duration):
 
 FLOW = {"fidelity": "flow"}
 PERMUTATION = {"kind": "permutation", "size": 4096}
+LINK_DOWN = {"kind": "link-down", "link": ["leaf0", "spine0"], "at": "1s"}
 DENSE = {"tensor_parallel": 8, "pipeline_parallel": 4}
 
 MEASURED = {
@@ -38,6 +39,7 @@ MEASURED = {
     "ports": {"topology": {"kind": "fat-tree", "k": 24}, "traffic": [PERMUTATION]},
     "queue pairs": leaves(8, PERMUTATION | {"size": "1MB", "qps": 200}),
     "short flows": leaves(4, poisson("500us")),
+    "short flows and a link fault": leaves(4, poisson("200us"), fault=[LINK_DOWN]),
     "long links": star(2, flow("h0", "h1", "500MB"), nic={"mtu": 512, "timeout": "1s"}, pfc={"enabled": False}),
     "repeats": star(3, flow("h0", "h1", 100, repeat_until="long"), flow("h2", "h1", 100, name="long", start="400ms")),
     "series": leaves(4, PERMUTATION | {"size": "5MB", "qps": 16}, series={"senders": 1024, "ports": 100}),
@@ -48,7 +50,7 @@ MEASURED = {
     "steps": star(2, training(data_parallel=2, layers=4, scale=1e-6, steps=100, micro_batches=500)),
     "training": servers(16, training(**DENSE, data_parallel=4, layers=8, scale=0.001)),
     "flow model, ports": leaves(512, allreduce("ring", "1GiB"), hosts=32, **FLOW),
-    "flow model, short flows": leaves(4, poisson("500us"), **FLOW),
+    "flow model, short flows": leaves(4, poisson("250us"), **FLOW),
     "flow model, all-to-all": leaves(16, {"kind": "all-to-all", "size": "256MiB"}, **FLOW),
     "flow model, nccl": servers(512, allreduce("nccl", "1GiB"), **FLOW),
     "flow model, training": servers(256, training(**DENSE, data_parallel=64, micro_batches=4, layers=16), **FLOW),
