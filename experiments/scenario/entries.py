@@ -93,7 +93,7 @@ class Workload(Table):
     def install(self, cluster: Cluster, config: Config) -> Any:
         """Opens its channels, schedules its start, and returns its `workloads.traffic.Traffic`."""
 
-    def preload(self) -> None:
+    def preload(self, config: Config) -> None:
         """Imports what `install` would, so that a study's processes inherit it."""
 
     def named_hosts(self) -> dict[str, list[str]]:
@@ -147,6 +147,7 @@ class Fault(Table):
 
     host_keys: ClassVar[tuple[str, ...]] = ()  # the keys that name hosts
     node_keys: ClassVar[tuple[str, ...]] = ()  # the keys that name switches or links
+    opens_flows_early: ClassVar[bool] = False  # whether flows need their queue pairs from time zero, for its sake
     needs_packets: ClassVar[str] = ""  # why the flow model cannot run it, if it cannot
 
     @abstractmethod
