@@ -18,6 +18,7 @@ _COMMANDS = {
     "doctor": "doctor:doctor",
     "explain": "explain:explain",
     "export": "exporting:export",
+    "grade": "grade:grade",
     "import": "importing:import_scenario",
     "list": "inspect:list_scenarios",
     "new": "inspect:new",
