@@ -33,11 +33,11 @@ def text_of(page):
 
 
 def examples(page):
-    """In the page's order: each command of its sh blocks, and each Python and TOML block."""
+    """In the page's order: each command of its sh blocks, and each Python, TOML and output block."""
     for language, text in _BLOCK.findall(text_of(page)):
         if language in ("sh", "bash"):
             yield from (Example("sh", command) for command in _commands(text))
-        elif language in ("python", "toml"):
+        elif language in ("python", "toml", "output"):
             yield Example(language, text)
 
 

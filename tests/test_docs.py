@@ -3,11 +3,13 @@
 - Each command of an sh block runs in a shell of its own, and must exit with 0, or as its `# exits N` says.
 - A block whose first line is `# NAME.EXT` is saved under that name.
 - Python blocks run, after the imports of the page's earlier ones. TOML blocks are loaded as scenarios.
-- A lab's commands must draw every plot that its handout names.
+- A block of the language `output` must be a part of what the command before it printed.
+- A lab's commands must draw every plot that its handout names, and the primer's and the tutorial's every result.
 """
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -73,10 +75,11 @@ def execute(arguments, exit_status=0):
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
     assert process.returncode == exit_status and "Traceback" not in output, f"{arguments[-1]}\n{output}"
+    return output
 
 
 def shell(command, exit_status=0):
-    execute(["bash", "-eo", "pipefail", "-c", command], exit_status)
+    return execute(["bash", "-eo", "pipefail", "-c", command], exit_status)
 
 
 @pytest.mark.slow
@@ -87,7 +90,7 @@ def test_the_examples_run(page):
     Path("fabriclab").chmod(0o755)
     for command in BEFORE.get(page, []):
         shell(command)
-    imports, need_root = [], []
+    imports, need_root, printed = [], [], ""
     for example in examples(page):
         if example.file_name:
             Path(example.file_name).write_text(example.text, encoding="utf-8")
@@ -96,7 +99,9 @@ def test_the_examples_run(page):
         if os.geteuid() != 0 and re.search(r'\bsudo |backend="mininet"|open_live', example.text):
             need_root.append(example.text)
         elif example.language == "sh":
-            shell(example.text, example.exit_status)
+            printed = shell(example.text, example.exit_status)
+        elif example.language == "output":
+            assert " ".join(example.text.split()) in " ".join(printed.split())
         elif example.language == "python":
             execute([sys.executable, "-c", "\n".join([*imports, example.text])])
         else:
@@ -106,6 +111,8 @@ def test_the_examples_run(page):
     if page.startswith("docs/labs/lab"):
         plots = re.findall(r"`([^`]*plots/[^`]*\.png)`", text_of(page))
         assert plots and [plot for plot in plots if not any(Path("results").glob(f"lab*/{plot}"))] == []
+    if page in ("docs/primer.md", "docs/tutorial.md"):
+        assert [path for path in re.findall(r"`(results/[^`]*)`", text_of(page)) if not Path(path).exists()] == []
     if need_root:
         pytest.skip(f"the rest ran, but these need root: {need_root}")
 
@@ -122,6 +129,20 @@ def test_every_key_is_in_the_manual():
     assert declared("host_keys")  # which imports every kind of table
     manual = "".join(map(text_of, PAGES))
     assert [key for key in keys(Table) if not re.search(rf"[`\[.]{key}[`\] ]", manual)] == []
+
+
+def test_the_index_lists_every_page():
+    listed = {f"docs/{target}" for target in re.findall(r"\]\(([^)#]+)", text_of("docs/README.md"))}
+    assert set(PAGES) - listed == {"README.md", "docs/README.md"}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not (shutil.which("chromium") and shutil.which("chromedriver")), reason="needs chromium's driver")
+def test_one_script_draws_the_figures():
+    execute([sys.executable, "-B", str(REPOSITORY / "docs/figures/draw.py"), "."])
+    shown = set(re.findall(r"\]\(figures/([^)]+\.png)\)", "".join(map(text_of, PAGES))))
+    kept = {path.name for path in REPOSITORY.glob("docs/figures/*.png")}
+    assert {path.name for path in Path().glob("*.png")} == shown == kept
 
 
 def test_every_exception_is_still_needed():
