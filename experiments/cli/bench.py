@@ -51,7 +51,7 @@ _PEER_COLUMNS = (
 def bench(
     chosen: tuple[str, ...], htsim: Path | None, htsim_uec: Path | None, ns3: Path | None, repeats: int | None
 ) -> None:
-    """Measure Fabriclab's speed and memory, alone or beside other simulators.
+    """Measure speed and memory, alone or beside other simulators.
 
     With sudo, it also measures runs on Mininet.
 

@@ -21,7 +21,7 @@ _DEFAULT_TIMEOUT = "10s"
 def grade(
     lab: str, submissions: tuple[str, ...], out: Path, timeout: str | None, variant: str | None, answers: bool
 ) -> int:
-    """Grade what students handed in for a lab, and write one CSV file.
+    """Grade what students handed in for a lab, into one CSV file.
 
     A submission is a student's folder, an archive of it, an answers file, or for lab 5 a controller's file.
 

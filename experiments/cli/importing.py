@@ -40,7 +40,9 @@ def import_scenario(
     gpus: int | None,
     force: bool,
 ) -> None:
-    """Write a scenario from another tool's files, and list what was used, assumed and ignored.
+    """Write a scenario from another tool's files.
+
+    It lists what it used, assumed and ignored.
 
     \b
     FORMAT         PATH...

@@ -37,7 +37,9 @@ def list_scenarios() -> None:
 @click.option("--out", type=FILE, help="The file to write. Default: NAME.toml.")
 @click.option("--student", metavar="ID", help="Write this student's variant of a lab, and an answers file to fill in.")
 def new(name: str, out: Path | None, student: str | None) -> None:
-    """Copy a built-in scenario to edit, with the files that it names. Nothing is overwritten.
+    """Copy a built-in scenario, so that you can edit it.
+
+    The files that it names are copied too. Nothing is overwritten.
 
     \b
     Examples:

@@ -29,7 +29,7 @@ onto_option = click.option(
     "--onto",
     multiple=True,
     type=EXISTING_FILE,
-    help="Apply the scenario's changes to this config_db.json of a switch. Repeat it for files that come apart.",
+    help="Apply the scenario's changes to this config_db.json of a switch. Repeat it for several files.",
 )
 backend_option = click.option(
     "--backend",

@@ -24,7 +24,7 @@ _LOWEST_RATE = 1000
 )
 @click.option("--no-plots", is_flag=True, help="Skip the plots.")
 def pcap(file: Path, as_json: bool, rate: str, out: Path | None, no_plots: bool) -> None:
-    """Summarise the RoCE and Ultra Ethernet traffic in a capture, and its pauses.
+    """Summarise a capture's RoCE and UET traffic, and its pauses.
 
     FILE is a pcap or pcapng file, which may be gzipped. Give - to read standard input.
 

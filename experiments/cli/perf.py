@@ -76,7 +76,7 @@ _POSITIVE = click.IntRange(min=1)
 @click.option("--force", is_flag=True, help="Replace another scenario's results.")
 @click.option("--no-plots", is_flag=True, help="Skip the plots.")
 def perf(collective: str, scenario: str | None, against: Path | None, **flags: Any) -> int:
-    """Time a collective at many sizes, with the flags and columns of nccl-tests.
+    """Time a collective at many sizes, as nccl-tests does.
 
     The collective runs alone on the fabric of SCENARIO. Without one, the fabric is one server of 8 H100s.
 

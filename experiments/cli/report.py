@@ -36,7 +36,9 @@ def report(
     style: str,
     animate: Path | None,
 ) -> None:
-    """Compare runs and studies in one HTML file, with plots as PNG, SVG and PDF.
+    """Compare runs and studies in one HTML file.
+
+    It also writes the plots as PNG, SVG and PDF files.
 
     \b
     Examples:

@@ -14,7 +14,7 @@ from experiments.support.errors import InputError
 @click.option("--undo", is_flag=True, help="Remove what this command wrote.")
 @click.option("--prefix", type=FOLDER, default="/usr/local", show_default=True, help="Where bin/ and lib/ are.")
 def system_wide(undo: bool, prefix: Path) -> None:
-    """Make `sudo fabriclab` and `sudo python3 SCRIPT` work from any folder.
+    """Make `sudo fabriclab` and `sudo python3` work in any folder.
 
     It writes bin/fabriclab, bin/python3 and lib/fabriclab under the prefix, and does not change the system's Python.
 

@@ -67,7 +67,9 @@ if TYPE_CHECKING:
 )
 @click.option("--force", is_flag=True, help="Replace another scenario's results.")
 def tune(scenario: str, **flags: Any) -> None:
-    """Search for better ECN, PFC and controller settings, and confirm them on fresh seeds.
+    """Search for better ECN, PFC and controller settings.
+
+    It then checks the best settings on seeds that the search did not use.
 
     \b
     Example:

@@ -24,11 +24,13 @@ _GROUPS = ("ns3", "paper", "fluid", "closed-form", "uet", "flow", "simgrid", "nc
 )
 @click.option("--no-plots", is_flag=True, help="Skip the plots.")
 def validate(only: tuple[str, ...], reference: Path | None, out: Path, no_plots: bool) -> int:
-    """Compare the model with ns-3, the DCQCN paper, its fluid model, closed forms and UET's reference simulator.
+    """Compare the model with other simulators and published runs.
 
-    It also compares the flow model with the packet model and with SimGrid, NCCL with real clusters' sweeps, and
-    training steps with published runs. It exits with 1 if a check fails, unless that is one of the known misses,
-    which it lists with their causes.
+    It compares the packet model with ns-3, the DCQCN paper, its fluid model, closed forms and UET's reference
+    simulator. It also compares the flow model with the packet model and with SimGrid, NCCL with real clusters' sweeps,
+    and training steps with published runs.
+
+    It exits with 1 if a check fails, unless that is one of the known misses, which it lists with their causes.
 
     \b
     Example:

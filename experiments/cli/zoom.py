@@ -30,9 +30,10 @@ from experiments.support.errors import InputError
 @click.option("--no-plots", is_flag=True, help="Skip the plots.")
 @click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON.")
 def zoom(folder: Path, at: str | None, window: str | None, packets: int, as_json: bool, **flags: Any) -> int:
-    """Run one moment of a flow-model result as packets, on the same paths.
+    """Run one moment of a flow-model result as packets.
 
-    It shows the queues, marks and pauses, and how much of the flow model's throughput the packets reach.
+    The packets take the same paths. The result shows their queues, marks and pauses, and how much of the flow model's
+    throughput they reach.
 
     \b
     Examples:
