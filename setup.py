@@ -44,7 +44,8 @@ COMPILER_FLAGS = [
     "-fvisibility=hidden",  # lets the compiler inline calls between our functions
     "-fno-stack-protector",
     "-fno-plt",  # saves a jump in each call into Python
-    "-finline-limit=300",  # mypyc's error paths make our small functions look large
+    "-finline-limit=1000",  # mypyc's error paths make our small functions look large
+    "--param=inline-unit-growth=100",
     "-g0",
     "-Wno-misleading-indentation",  # on a file this long, that check takes GCC most of a minute
     "-Wno-error",  # Clang warns that it has no -finline-limit, and mypyc makes warnings errors

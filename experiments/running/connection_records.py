@@ -1,9 +1,11 @@
 """Makes the records of the packet engine's connections. Those of flows that end early in a long run are kept packed."""
 
 import marshal
+import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import overload
+from functools import lru_cache
+from typing import Any, overload
 
 from experiments.results.record import ConnectionRecord, Sender
 from fabric.network.cluster import PacketCluster
@@ -15,6 +17,7 @@ from protocols.wire.packet import priority_of
 from topologies.layout import Layout, LinkEnd
 
 _NONE = -1
+_BATCH_SHIFT = 32  # a packed record's place is its batch's number, and below that its own number in the batch
 
 
 def sender_of(queue_pair: QueuePair) -> Sender:
@@ -25,31 +28,33 @@ class ConnectionRecorder:
     def __init__(self, cluster: PacketCluster, background: Callable[[], set[str]]) -> None:
         self._cluster = cluster
         self._background = background  # gives the names of the traffic entries that repeat
-        self._packed = bytearray()
-        self._offsets = array("q")  # in `_packed`, by the order in which the connections were opened
+        self._batches: list[bytes] = []
+        self._places = array("q")  # of the packed records, by the order in which the connections were opened
         cluster.on_release = self._pack
 
     def _pack(self, flows: list[FlowChannel]) -> None:
-        self._offsets.extend([_NONE] * (self._cluster.connector.opened - len(self._offsets)))
+        self._places.extend([_NONE] * (self._cluster.connector.opened - len(self._places)))
         connections = [connection for flow in flows for connection in flow.group.connections]
+        rows: list[tuple[object, ...]] = []
         for order, record in self._records(connections, flows, 0):
-            self._offsets[order] = len(self._packed)
-            self._packed += _packed(record)
+            self._places[order] = len(self._batches) << _BATCH_SHIFT | len(rows)
+            rows.append(_as_row(record))
+        self._batches.append(zlib.compress(marshal.dumps(rows), level=1))
 
     def finish(self, end_time: int) -> Sequence[ConnectionRecord]:
         """Returns the records of all the connections so far, in the order in which they were opened."""
         connector = self._cluster.connector
         still_open = sorted(self._records(connector.connections, self._cluster.flows, end_time), key=lambda x: x[0])
-        if not self._packed:
+        if not self._batches:
             return [record for _, record in still_open]
         places, taken = array("q"), 0
         for order in range(connector.opened):
-            if order < len(self._offsets) and self._offsets[order] != _NONE:
-                places.append(self._offsets[order])
+            if order < len(self._places) and self._places[order] != _NONE:
+                places.append(self._places[order])
             while taken < len(still_open) and still_open[taken][0] == order:
                 places.append(~taken)
                 taken += 1
-        return _PartlyPacked(self._cluster.layout, [record for _, record in still_open], self._packed, places)
+        return _PartlyPacked(self._cluster.layout, [record for _, record in still_open], self._batches, places)
 
     def _records(
         self, connections: Iterable[Connection], flows: Iterable[FlowChannel], end_time: int
@@ -107,21 +112,22 @@ def _lost_requests(connection: Connection) -> int:
     return min(reader.waits.resending, unheard)
 
 
-def _packed(record: ConnectionRecord) -> bytes:
+def _as_row(record: ConnectionRecord) -> tuple[object, ...]:
     """Returns the record of a connection that is done, with only the port's number for each link."""
     ports = [[link.port for link in links] for links in (record.path, record.return_path)]
     times = record.start, record.end - record.start, record.ideal, record.waits, record.credit_wait
     volume = record.packets, record.tx_bytes, record.delivered_bytes
-    return marshal.dumps((*record.sender, *times, *volume, *ports, bytes(record.priorities)))
+    return *record.sender, *times, *volume, *ports, record.priorities
 
 
 class _PartlyPacked(Sequence[ConnectionRecord]):
-    """Records that are unpacked as they are read. Each of `places` is an offset in `packed`, or an inverted index."""
+    """Records that are unpacked as they are read. Each of `places` is a packed record's, or an inverted index."""
 
     def __init__(
-        self, layout: Layout, unpacked: list[ConnectionRecord], packed: bytearray, places: Sequence[int]
+        self, layout: Layout, unpacked: list[ConnectionRecord], batches: list[bytes], places: Sequence[int]
     ) -> None:
-        self._ends, self._unpacked, self._packed, self._places = layout.ends, unpacked, memoryview(packed), places
+        self._ends, self._unpacked, self._places = layout.ends, unpacked, places
+        self._rows: Callable[[int], Any] = lru_cache(16)(lambda batch: marshal.loads(zlib.decompress(batches[batch])))
 
     def __len__(self) -> int:
         return len(self._places)
@@ -139,12 +145,12 @@ class _PartlyPacked(Sequence[ConnectionRecord]):
     def _at(self, place: int) -> ConnectionRecord:
         if place < 0:
             return self._unpacked[~place]
-        fields = marshal.loads(self._packed[place:])
+        fields = self._rows(place >> _BATCH_SHIFT)[place % (1 << _BATCH_SHIFT)]
         sender, (start, life, ideal, waits, credit_wait) = Sender(*fields[:4]), fields[4:9]
         packets, tx_bytes, delivered, out, back, priorities = fields[9:]
         paths = self._path(sender.src, out), self._path(sender.dst, back)
         return ConnectionRecord(
-            sender, start, start + life, packets, tx_bytes, ideal, waits, "done", *paths, list(priorities), (),
+            sender, start, start + life, packets, tx_bytes, ideal, waits, "done", *paths, priorities, (),
             credit_wait, delivered,
         )  # fmt: skip
 

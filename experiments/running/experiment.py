@@ -147,7 +147,7 @@ class Experiment(ABC):
         self._before_running()
         collecting, thresholds = gc.isenabled(), gc.get_threshold()
         if self._leaves_garbage():
-            gc.set_threshold(20_000, 5, 2)
+            gc.set_threshold(60_000, 3, 1)
         else:
             gc.disable()  # packets form no cycles, so looking for them would only cost time
         started = process_time()

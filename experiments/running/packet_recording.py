@@ -83,9 +83,8 @@ def _samples(sampler: Sampler) -> Iterator[SampleRecord]:
         packets = PacketSample(
             of_all("queue_bytes"), of_all("busy_time"), *pauses, *senders, renumbered(each.by_priority)
         )
-        yield SampleRecord(
-            each.time, of_all("wire_bytes"), each.sent_bytes, packets, counts=sampler.counts.get(each.time, {})
-        )
+        counts = {name: each.where_not_zero(name, numbers) for name in ("marks", "trims", "drops")}
+        yield SampleRecord(each.time, of_all("wire_bytes"), each.sent_bytes, packets, counts=counts)
 
 
 def port_records(network: Network, end_time: int) -> list[PortRecord]:

@@ -119,6 +119,7 @@ class Port(Event):
         self._paused_before: i64 = 0
         self.ecn_marks: i64 = 0
         self.trims: i64 = 0
+        self.drops: i64 = 0
         self.drops_by_reason: dict[str, int] = {}
         self.pauses_sent: i64 = 0
         self.pauses_received: i64 = 0
@@ -137,12 +138,9 @@ class Port(Event):
             if self.ports_in_use is not None:
                 self.ports_in_use.append(self)
 
-    @property
-    def drops(self) -> int:
-        return sum(self.drops_by_reason.values())
-
     @final
     def count_drop(self, reason: str) -> None:
+        self.drops += 1
         self.drops_by_reason[reason] = self.drops_by_reason.get(reason, 0) + 1
 
     @final

@@ -9,9 +9,19 @@ from mypy_extensions import i64
 
 from fabric.link.port import Port
 from fabric.nic.queue_pair import QueuePair
+from fabric.switch.port import SwitchPort
 from protocols.cc.base import Controller
 
-_PORT_FIELDS: Final = ("queue_bytes", "wire_bytes", "busy_time", "paused_time", "ever_paused")
+_PORT_FIELDS: Final = (
+    "queue_bytes",
+    "wire_bytes",
+    "busy_time",
+    "paused_time",
+    "ever_paused",
+    "marks",
+    "trims",
+    "drops",
+)
 
 
 class PlottedVariableError(Exception):
@@ -34,6 +44,10 @@ class Sample:
             values[row + 2] = port.busy_time
             values[row + 3] = port.paused_time(time)
             values[row + 4] = port.ever_stopped
+            if isinstance(port, SwitchPort):
+                values[row + 5] = port.ecn_marks
+                values[row + 6] = port.trims
+                values[row + 7] = port.drops
             row += width
             if port.classes is not None and port.tx_frames:
                 for priority, sent in port.by_priority().items():
@@ -57,6 +71,16 @@ class Sample:
         for place in range(len(self._values) // width):
             values[numbers[place]] = self._values[place * width + column]
         return values
+
+    def where_not_zero(self, field: str, numbers: list[int]) -> dict[int, int]:
+        """Returns one field by the port's number, for the ports at which it is not zero."""
+        column: i64 = _PORT_FIELDS.index(field)
+        width: i64 = len(_PORT_FIELDS)
+        found: list[tuple[int, int]] = []
+        for place in range(len(self._values) // width):
+            if value := self._values[place * width + column]:
+                found.append((numbers[place], int(value)))
+        return dict(sorted(found))
 
 
 def _read(controller: Controller, variables: list[str]) -> list[float] | None:

@@ -28,7 +28,7 @@ execute(load("case.toml").runs[0][1], Path("bare"), Options("sim", "fast", False
 def _run(document: dict[str, Any], folder: Path) -> tuple[Result, float]:
     """Returns a scenario's result, and the peak memory of its run in MiB."""
     (folder / "case.toml").write_text(tomli_w.dumps(document))
-    usage = measure([*FABRICLAB, "run", "case.toml", "--no-plots", "--out=out"], folder)
+    usage = measure([*FABRICLAB, "run", "case.toml", "--no-plots", "--out=out", "--force"], folder)
     return Result(folder / "out"), usage.mib
 
 

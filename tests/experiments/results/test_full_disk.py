@@ -185,16 +185,17 @@ def test_a_kill_during_a_capture_leaves_no_pcap_and_a_rerun_clears_the_rest():
 
 
 KILLED_HALFWAY = """
-import os, pathlib, signal, sys
+import os, signal, sys
 from experiments import load, run
+from experiments.results import files
 
-write_bytes = pathlib.Path.write_bytes
+write = files._write
 def write_half_and_die(path, content):
+    write(path, content)
     if path.match(sys.argv[1]):
-        write_bytes(path, content[: len(content) // 2])
+        os.truncate(path, path.stat().st_size // 2)
         os.killpg(0, signal.SIGKILL)
-    write_bytes(path, content)
-pathlib.Path.write_bytes = write_half_and_die
+files._write = write_half_and_die
 run(load("scenario.toml"), out="out", plots=False, jobs=2)
 """
 

@@ -9,7 +9,7 @@ import pytest
 from experiments.workloads.flows import traffic
 from fabric.network import cluster
 from fabric.nic.queue_pair import QueuePair
-from support import allreduce, build, fault, finish, outcome
+from support import allreduce, build, fault, finish, loss, outcome
 
 FABRIC = {"kind": "leaf-spine", "leaves": 2, "spines": 2, "hosts_per_leaf": 3}
 WRITES = {"kind": "poisson", "load": 0.5, "sizes": "sizes.txt", "duration": "100us"}
@@ -18,7 +18,7 @@ CASES = {
     "DCQCN": {},
     "two queue pairs": {"nic": {"qps": 2}, "cc": {"name": "hpcc"}},
     "adaptive routing": {"switch": {"balance": "adaptive"}},
-    "loss": {"fault": [fault("loss", "0us", link=["leaf0", "spine0"], rate=0.02)], "nic": {"timeout": "50us"}},
+    "loss": {"fault": [loss("leaf0", "spine0", 0.02)], "nic": {"timeout": "50us"}},
     "UET": {"nic": {"transport": "uet"}},
     "UET with credits": {"nic": {"transport": "uet"}, "cc": {"name": "nscc+rccc"}},
     "a stop": {"stop_time": "70us"},
@@ -42,7 +42,7 @@ def run(tables, monkeypatch, opened_at_once):
 
 def whole(experiment):
     record = outcome(experiment)
-    return replace(record, connections=list(record.connections))
+    return replace(record, connections=list(record.connections), samples=list(map(repr, record.samples)))  # NaN != NaN
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -52,16 +52,15 @@ def test_the_results_are_those_of_opening_all_flows_at_time_zero(case, monkeypat
     assert len(late.network.queue_pairs) < len(early.network.queue_pairs)
 
 
-def test_a_released_flow_leaves_no_queue_pair_behind(monkeypatch):
+def test_the_queue_pairs_in_memory_do_not_grow_with_the_flows(monkeypatch):
     def queue_pairs():
         gc.collect()
         return sum(type(each) is QueuePair for each in gc.get_objects())
 
     before = queue_pairs()
-    late = run({}, monkeypatch, 4)
-    assert late.cluster.connector.opened > 400
-    # A port and a timer can each hold on to the last one that they served.
-    assert queue_pairs() - before <= len(late.network.queue_pairs) + 12 < 300
+    late = run({"traffic": [WRITES | {"duration": "500us"}]}, monkeypatch, 4)
+    assert late.cluster.connector.opened > 1500  # which is 3,000 queue pairs
+    assert queue_pairs() - before < 300
 
 
 def test_a_link_that_will_fail_opens_all_flows_at_time_zero(monkeypatch):
