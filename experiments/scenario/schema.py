@@ -31,36 +31,43 @@ from fabric.settings.tables import (
 
 class Series(Table):
     ports: Count = 12
-    """time series are written for this many ports each by peak queue, paused time and bytes sent"""
+    """Time series are written for this many ports with the longest queues, as many with the most paused time, and as
+    many that sent the most bytes."""
     senders: Count = 48
-    """and for this many queue pairs, taken from each traffic entry in turn, its largest flows first"""
+    """Time series are written for this many queue pairs. They are taken from each traffic entry in turn, beginning with
+    its largest flows."""
 
 
 class Limits(Table):
     packets: Annotated[int, Field(ge=1)] = 10**9
-    """estimated as the traffic's bytes over the MTU or a smaller `slice`, without ACKs and retransmissions"""
+    """The most data packets of a run. The estimate is the traffic's bytes divided by the MTU, or by `slice` if that is
+    smaller. It leaves out ACKs and retransmissions."""
     transfers: Annotated[int, Field(ge=1)] = 10**8
-    """flows, each rank's part in each collective, and each GPU's passes of a training step"""
+    """The most transfers of a run. Each flow counts as one, and so does each rank's part in a collective and each pass
+    of a GPU in a training step."""
     memory: Size = written("8GiB")
-    """estimated from ports, route tables, queue pairs, tensors, packets in flight and rows of results; not from
-    queues that grow"""
+    """The most memory of a run. The estimate covers ports, route tables, queue pairs, tensors, packets in flight and
+    rows of results, but not queues that grow during the run."""
     ideal_hops: Annotated[int, Field(ge=0)] = 10**6
-    """a collective with up to this many packet hops in an iteration is run once more, alone, to give
-    [`explain`](explain.md) its ideal time"""
+    """If an iteration of a collective has at most this many packet hops, it is run once more alone, to measure [its
+    ideal time](explain.md#the-ideal). A larger one is not refused."""
 
 
 class Storage(Table):
     nodes: Annotated[int, Field(ge=0, le=256)] = 0
-    """hosts named `storage0`, ...; traffic uses them only where it names them, or for a [training
-    job](training.md)"""
+    """The number of storage nodes. They are hosts named `storage0` and so on. Only a [training job](training.md), or
+    traffic that names them, uses them."""
     network: Literal["shared", "front-end"] = "shared"
-    """on the fabric's leaves, in each plane; or `"front-end"`, a network of their own"""
+    """With `"shared"` the nodes are attached to the fabric's leaves, in each plane. With `"front-end"` they are on a
+    separate network."""
     rate: Rate = written("200Gbps")
-    """of a storage node's link, and of a GPU's link to the front end"""
+    """The rate of a storage node's link."""
     host_rate: Rate = written("50Gbps")
+    """The rate of a GPU's link to the front-end network."""
     stripe: StripeSize = written("1MiB")
-    """a file's stripes, and how many nodes it spans"""
+    """A file is spread over the nodes in pieces of this size."""
     stripe_count: Count = 4
+    """The number of nodes over which one file is spread."""
 
 
 def _of_its_kind(registry: Registry) -> PlainValidator:
@@ -87,15 +94,17 @@ _DUMPED = PlainSerializer(lambda table: table.model_dump())
 
 class Config(Table):
     description: str = ""
-    """shown in the report"""
+    """A line of text that the report shows."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
-    """of hashes and other balancing, ECN marks, losses, permutations and tensors"""
+    """The seed of all random choices: hashes and other load balancing, ECN marks, losses, permutations and tensors."""
     fidelity: Literal["packet", "flow"] = "packet"
-    """or `"flow"`, the [flow model](flow-model.md), for real clusters at real sizes"""
+    """`"packet"` simulates every packet. `"flow"` selects the [flow model](flow-model.md), which is fast enough for
+    clusters of real size."""
     time_limit: PositiveTime = written("10s")
-    """in virtual time, and 1000 s in the flow model; a run whose traffic has not ended by then fails"""
+    """The run fails if its traffic has not ended by this virtual time. In the flow model the default is 1000 s."""
     stop_time: PositiveTime | None = None
-    """a run whose traffic has not ended by then [stops there](results.md#a-run-that-is-stopped), and is complete"""
+    """The run [stops](results.md#a-run-that-is-stopped) if its traffic has not ended by this virtual time, and still
+    counts as complete."""
     topology: Annotated[Topology, _of_its_kind(TOPOLOGIES), _DUMPED]
     server: ServerTable = written({})
     nccl: NcclTable = written({})

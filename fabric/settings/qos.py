@@ -11,25 +11,27 @@ from protocols.wire.packet import PRIORITIES
 
 class QosTable(Table):
     priority: Annotated[int, Field(ge=0, le=7)]
-    """the one that this table is for"""
+    """The priority, from 0 to 7, that this table applies to."""
     weight: Annotated[float, Field(ge=0.001, le=1e6)] | None = None
-    """its share of a busy port, by bytes; 1 by default"""
+    """The priority's share of the bytes of a busy port, relative to the other weights. The default is 1."""
     strict: bool | None = None
-    """true serves it before all weighted priorities and all lower strict ones; by default only priority 6 is"""
+    """Whether it is served before all weighted priorities and all lower strict ones. By default only priority 6 is
+    strict."""
     limit: Rate | None = None
-    """the most that it may send at each port, of a switch or a NIC"""
+    """The highest rate at which it may send at each port of a switch or a NIC."""
     ecn: bool | None = None
-    """false turns its marks off"""
+    """Set this to false to stop switches from marking its packets."""
     kmin: Bytes | None = None
-    """these take the place of the keys in `[ecn]` and `[[port]]`, at every port"""
+    """Its own ECN thresholds. At every port they replace those of `[ecn]` and `[[port]]`."""
     kmax: Bytes | None = None
     pmax: Probability | None = None
     alpha: Alpha | None = None
-    """its dynamic threshold: in place of `pfc.alpha` if it is lossless, and else of `switch.lossy_alpha`"""
+    """Its own dynamic threshold. This replaces `pfc.alpha` if the priority is lossless, and `switch.lossy_alpha` if it
+    is lossy."""
     xoff: Size | None = None
-    """lossless: in place of `pfc.xoff`"""
+    """For a lossless priority, a fixed threshold that replaces `pfc.xoff`."""
     queue_limit: Size | None = None
-    """lossy: in place of `switch.queue_limit`"""
+    """For a lossy priority, a limit that replaces `switch.queue_limit`."""
 
     @model_validator(mode="after")
     def _weighted_or_strict(self) -> Self:

@@ -40,43 +40,51 @@ HashField = Literal["src_ip", "dst_ip", "src_port", "dst_port", "dest_qp"]
 
 class SwitchTable(TableWithPlugins):
     buffer: Size = written("32MiB")
-    """of each switch, headroom included"""
+    """The size of each switch's buffer, including its headroom."""
     latency: Delay = written("0ns")
-    """added to each frame that a switch receives"""
+    """A delay that a switch adds to each frame that it receives."""
     reduction_latency: Delay = written("0ns")
-    """added at each switch that combines a fragment"""
+    """The time that a switch takes to combine one fragment of an in-switch reduction."""
     balance: str = "ecmp"
-    """or `"flowlet"`, `"spray"`, `"adaptive"`, `"pinned"`, or [your own](extending.md#a-balancer)"""
+    """How a switch [chooses among equal paths](clusters.md#load-balancing): `"ecmp"`, `"flowlet"`, `"spray"`,
+    `"adaptive"`, `"pinned"` or [your own balancer](extending.md#a-balancer)."""
     hash_fields: Annotated[list[HashField], Field(min_length=1)] = written(["src_ip", "dst_ip", "src_port", "dst_port"])
-    """of `src_ip`, `dst_ip`, `src_port`, `dst_port` and `dest_qp`"""
+    """The header fields that ECMP hashes. Choose from `src_ip`, `dst_ip`, `src_port`, `dst_port` and `dest_qp`."""
     hash_seed: Literal["per-switch", "shared"] = "per-switch"
-    """or `"shared"`"""
+    """With `"per-switch"` each switch hashes differently, and with `"shared"` all compute the same hash."""
     flowlet_gap: PositiveTime = written("20us")
-    """the silence after which a flow may change its path"""
+    """How long a flow must be silent before flowlet balancing may move it to another path."""
     dscp_map: DscpMap = written({})
-    """[priorities by DSCP](qos.md#dscp), as in `{ 3 = 3, others = 1 }`; by default DSCP / 8"""
+    """[The priority of each DSCP](qos.md#dscp), as in `{ 3 = 3, others = 1 }`. By default it is the DSCP divided by
+    8."""
     lossy_alpha: AlphaOrAuto = written("auto")
-    """a lossy queue may hold this times the free pool; 1 where there is a lossless priority or a `[[qos]]` table"""
+    """A lossy queue may hold this factor times the free part of the shared pool. `auto` is 1 if there is a lossless
+    priority or a `[[qos]]` table, and otherwise sets no limit."""
     queue_limit: PositiveSizeOrAuto = written("auto")
-    """of each port's lossy data queues; none, but [UET](uet.md#defaults) brings its own"""
+    """The most that each lossy data queue of a port may hold. `auto` sets no limit, except [under
+    UET](uet.md#defaults)."""
     trim: FlagOrAuto = written("auto")
-    """whether a packet that does not fit is cut to its headers, if its transport reads those; true under UET"""
+    """Whether a packet that does not fit is cut down to its headers, if its transport can use those. `auto` is true
+    under UET."""
 
 
 class EcnTable(TableWithPlugins):
     enabled: bool = True
-    """whether switches mark"""
+    """Whether switches mark packets."""
     marker: str = "red"
-    """which marks by the keys below; or [your own](extending.md#a-marker)"""
+    """The rule for marking. `"red"` is random early detection, which follows the keys below. You can also name [your
+    own marker](extending.md#a-marker)."""
     mark_at: Literal["dequeue", "enqueue"] = "dequeue"
-    """or `"enqueue"`"""
+    """Whether a packet is marked as it leaves its queue (`"dequeue"`) or as it joins it (`"enqueue"`)."""
     kmin: SizeOrAuto = written("auto")
-    """100 kB and 400 kB at 100 Gb/s, scaled with the port's rate; a value that you give is not scaled"""
+    """Marking begins at a queue of `kmin`, and above `kmax` every packet is marked. `auto` gives 100 kB and 400 kB at
+    100 Gb/s, and scales those with the port's rate. A size that you give is not scaled."""
     kmax: SizeOrAuto = written("auto")
     pmax: Probability = 0.2
-    """the chance of a mark at `kmax`; [UET](uet.md#defaults) has other defaults for all three"""
+    """The chance of a mark at a queue of `kmax`. [UET](uet.md#defaults) has other defaults for `kmin`, `kmax` and
+    `pmax`."""
     host_ports: FlagOrAuto = written("auto")
-    """whether ports that face hosts mark; they do, except under UET's receiver credits"""
+    """Whether the ports that lead to hosts mark packets. `auto` is true, except under UET's receiver credits."""
 
     def thresholds(self, rate: int, auto: tuple[int, int] | None = None) -> tuple[int, int]:
         """Returns Kmin and Kmax for a port of that rate. `auto` takes the place of RoCE's defaults."""
@@ -86,21 +94,23 @@ class EcnTable(TableWithPlugins):
 
 class PfcTable(Table):
     enabled: bool = True
-    """false makes every priority lossy; that is the default where all traffic is UET"""
+    """Whether PFC is on. Without it every priority is lossy. The default is false if all the traffic uses UET."""
     priorities: list[Annotated[int, Field(ge=0, le=7)]] = written([3])
-    """the lossless ones"""
+    """The priorities that PFC makes lossless."""
     alpha: Alpha = 1.0
-    """a port and priority may hold `alpha` times the free pool"""
+    """The dynamic XOFF threshold. A switch pauses a port and priority that holds more than this factor times the free
+    part of the shared pool."""
     xoff: PositiveSizeOrAuto = written("auto")
-    """a size here is a static threshold, in place of `alpha`"""
+    """A fixed XOFF threshold, which replaces the dynamic one. With `auto`, `alpha` applies."""
     xon_offset: SizeOrAuto = written("auto")
-    """how far under the threshold a pause ends; two frames"""
+    """How far below the XOFF threshold the buffer must drain before a pause ends. `auto` is two frames."""
     headroom: SizeOrAuto = written("auto")
-    """for each port and lossless priority; what the link needs"""
+    """The buffer that each port and lossless priority has for the data that arrives after a pause. `auto` is [what the
+    link needs](model.md#pauses-and-headroom)."""
     reserved: Bytes = 0
-    """bytes of its own for each port and lossless priority, which it fills before the pool"""
+    """Bytes that each port and lossless priority has to itself. It fills them before it uses the shared pool."""
     quanta: Annotated[int, Field(ge=1, le=MAX_QUANTA)] = MAX_QUANTA
-    """the length of a pause, in units of 512 bit times"""
+    """The length of a pause, in units of the time that 512 bits take on the link."""
 
     @field_validator("priorities")
     @classmethod
@@ -124,23 +134,25 @@ class PortTable(Table):
 
 class WireTable(Table):
     data_overhead: HeaderBytesOrAuto = written("auto")
-    """a data frame is its unpadded payload plus this; `auto` takes its real headers"""
+    """The bytes that a data frame has besides its payload, which is then not padded. `auto` counts the real headers."""
     ack_bytes: HeaderBytesOrAuto = written("auto")
-    """the size of an ACK or NAK"""
+    """The size of an ACK or a NAK. `auto` is the real size."""
     pause_bytes: PositiveHeaderBytes = MIN_FRAME_BYTES
-    """the size of a PFC frame"""
+    """The size of a PFC frame."""
     telemetry_bytes: HeaderBytes = TELEMETRY_BYTES
-    """added to data and ACKs where the controller uses telemetry"""
+    """The bytes that are added to data packets and ACKs if the controller uses telemetry."""
     gap: HeaderBytes = GAP_BYTES
-    """preamble and inter-frame gap"""
+    """The bytes of preamble and inter-frame gap that go with each frame."""
     round_down_to: Delay = written("0ps")
-    """if not zero, serialisation and pacing times are rounded down to a multiple of it"""
+    """If this is not zero, serialisation and pacing times are rounded down to a multiple of it."""
     round_exact_times: bool = False
-    """whether a time that is already such a multiple loses one step too, as in HPCC's ns-3"""
+    """Whether a time that is already a multiple of `round_down_to` is also lowered by one step, as in HPCC's ns-3
+    simulator."""
     tie_order: Literal["port", "ns3"] = "port"
-    """of the events of one instant on a host's link; `"ns3"` takes frames in the order in which they were sent"""
+    """The order of events that fall on the same instant on a host's link. `"port"` takes frames in the order of their
+    ports, and `"ns3"` in the order in which they were sent."""
     telemetry_sent_unit: Size = 128
-    """the bytes that one count in the telemetry header stands for"""
+    """The units, in bytes, in which the telemetry header counts the bytes sent and the bytes queued."""
     telemetry_queue_unit: Size = 80
 
     @model_validator(mode="after")
@@ -164,40 +176,48 @@ class WireTable(Table):
 
 class NicTable(TableWithPlugins):
     transport: str = "rc"
-    """the reliable connection of RoCE and InfiniBand; or [`"uet"`](uet.md), or [your own](extending.md#a-transport)"""
+    """The transport: `"rc"`, which is the reliable connection of RoCE and InfiniBand, [`"uet"`](uet.md), or [your
+    own](extending.md#a-transport)."""
     spray: Literal["reps", "oblivious", "bitmap"] = "reps"
-    """how UET picks each packet's path; or `"oblivious"`, or `"bitmap"`"""
+    """How UET [picks each packet's path](uet.md#spraying): `"reps"`, `"oblivious"` or `"bitmap"`."""
     mtu: PayloadSize = 4096
-    """payload bytes: a multiple of 4 from 64 to 9000 (hardware has 256 to 4096, in powers of two)"""
+    """The largest payload of a packet, in bytes. It is a multiple of 4 from 64 to 9000. Real NICs offer the powers of
+    two from 256 to 4096."""
     ack_every: Annotated[int, Field(ge=1, le=65_536)] = 1
-    """asks for an ACK every so many packets, and at the end of each message"""
+    """The sender asks for an ACK after this many packets, and also at the end of each message."""
     qps: CountOrAuto = written("auto")
-    """queue pairs to each peer; one for each port"""
+    """The number of queue pairs to each peer. `auto` gives one for each port of the NIC."""
     timeout: TimeOrAuto = written("auto")
-    """the wait for an ACK, 16 ms or [UET's own](uet.md#defaults); and how often to try again without progress"""
+    """How long a sender waits for an ACK before it sends again. `auto` is 16 ms, except [under
+    UET](uet.md#defaults)."""
     retries: Annotated[int, Field(ge=0, le=10**6)] = 7
+    """How many times a sender tries again without progress before it gives the connection up."""
     latency: Delay = written("0ns")
-    """added to each frame that a NIC receives"""
+    """A delay that a NIC adds to each frame that it receives."""
     first_psn: Annotated[int, Field(ge=0, le=PSN_MASK)] = 0
-    """where packet sequence numbers start"""
+    """The first packet sequence number of each connection."""
     recovery: Literal["auto", "go-back-n", "selective-repeat", "reorder"] = "auto"
-    """`"go-back-n"`, `"selective-repeat"` or `"reorder"`; `auto` is the first, or the last where balancing
-    reorders"""
+    """How a connection [recovers from a loss](model.md#loss-recovery): `"go-back-n"`, `"selective-repeat"` or
+    `"reorder"`. `auto` is `"reorder"` if the load balancing reorders packets, and otherwise `"go-back-n"`."""
     reorder_timeout: PositiveTime = written("500us")
-    """reorder: how long a gap stays open before it counts as a loss"""
+    """With `"reorder"`, how long a packet may be missing before it counts as lost."""
     nak_interval: Time = written("0us")
-    """go-back-N: if not zero, a gap that stays open draws another NAK after this long"""
+    """With go-back-N, how long the receiver waits for a missing packet before it sends another NAK. Zero means that it
+    sends only one."""
     pause_acks: bool = True
-    """whether a pause holds back the NIC's ACKs too"""
+    """Whether a pause also holds back the NIC's ACKs."""
     window: Literal["controller", "none", "bdp", "bdp-by-rate"] = "controller"
-    """or, whatever the controller sets: `"none"`, `"bdp"`, or `"bdp-by-rate"` (that times rate over line rate)"""
+    """The sender's window. `"controller"` leaves it to the controller, `"none"` removes it, and `"bdp"` fixes it at the
+    bandwidth-delay product. `"bdp-by-rate"` scales that product by the sender's rate over the line rate."""
     base_rtt: TimeOrAuto = written("auto")
-    """what controllers and windows take them to be; each path's own"""
+    """The idle round-trip time and the bandwidth-delay product that controllers and windows work with. `auto` takes
+    those of each connection's own path."""
     bdp: PositiveSizeOrAuto = written("auto")
     pace: bool = True
-    """false sends at line rate, so that only the window limits"""
+    """Whether the sender keeps to its controller's rate. If not, it sends at line rate and only the window limits
+    it."""
     repace: bool = True
-    """whether a new rate also moves the packet that is already waiting"""
+    """Whether a change of rate also changes the departure time of the packet that is already waiting."""
 
     @field_validator("mtu")
     @classmethod
@@ -209,19 +229,23 @@ class NicTable(TableWithPlugins):
 
 class LinkTable(Table):
     layer: Literal["rocev2", "rocev1", "infiniband"] = "rocev2"
-    """or `"rocev1"`, or `"infiniband"`, which ignores `[pfc]` and `switch.buffer`; both ignore `[ecn]`"""
+    """The [link layer](clusters.md#link-layers): `"rocev2"`, `"rocev1"` or `"infiniband"`. The last two ignore `[ecn]`,
+    and InfiniBand also ignores `[pfc]` and `switch.buffer`."""
     lane_buffer: LaneBuffer = written("128KiB")
-    """InfiniBand: for each port and virtual lane; that is also the most"""
+    """On InfiniBand, the buffer of each port and virtual lane. The default is also the largest size allowed."""
 
 
 class WatchdogTable(Table):
     enabled: bool = False
-    """whether it watches paused queues"""
+    """Whether switches watch for queues that stay paused."""
     detection: PositiveTime = written("2ms")
-    """how long a queue is paused before it acts, and then unpaused before it stops; SONiC's are 200 ms"""
+    """How long a queue must be paused before the watchdog acts. The switch operating system SONiC uses 200 ms for this
+    and for `restoration`."""
     restoration: PositiveTime = written("2ms")
+    """How long the queue must then be free of pauses before the watchdog stops acting."""
     action: Literal["drop", "forward"] = "drop"
-    """or `"forward"`, in spite of the pause"""
+    """What the watchdog does with the queue's packets. `"drop"` discards them, and `"forward"` sends them in spite of
+    the pause."""
 
 
 class PinnedPath(Table):
@@ -244,27 +268,34 @@ SERVER_PRESETS["gb200"] = SERVER_PRESETS["b200"] | {"gpus": 72}
 
 class ServerTable(Table):
     preset: Literal["none", "a100", "h100", "h200", "b200", "gb200"] = "none"
-    """`"a100"`, `"h100"`, `"h200"`, `"b200"` or `"gb200"`: [other defaults](nccl.md#presets) for the keys below"""
+    """A kind of server, which gives [other defaults](nccl.md#presets) to the keys below: `"a100"`, `"h100"`, `"h200"`,
+    `"b200"` or `"gb200"`."""
     gpus: CountOrAuto = written("auto")
-    """`topology.rails`, or else 1, which means no NVLink"""
+    """The number of GPUs in a server. `auto` is `topology.rails` in a `rail` fabric. Elsewhere it is 1, which means
+    that there is no NVLink."""
     nics: CountOrAuto = written("auto")
-    """one for each GPU; with [fewer](clusters.md#fewer-nics-than-gpus), neighbouring GPUs share one"""
+    """The number of NICs in a server. `auto` gives one to each GPU. With [fewer](clusters.md#fewer-nics-than-gpus),
+    neighbouring GPUs share a NIC."""
     nvlink_rate: Rate = written("3600Gbps")
-    """between a GPU and the NVSwitch, one way"""
+    """The rate and the delay between a GPU and the NVSwitch, in each direction."""
     nvlink_delay: Delay = written("300ns")
     transfer: TransferSize = written("64KiB")
-    """what NVLink moves at a time; up to 256 KiB"""
+    """How much data NVLink moves at a time, up to 256 KiB."""
     efficiency: Efficiency = 1.0
-    """the share of NVLink's rate that carries payload; from 0.25"""
+    """The share of NVLink's rate that carries payload, from 0.25 to 1."""
     reduction: bool = True
-    """whether the NVSwitch reduces and multicasts, and that share when it does"""
+    """Whether the NVSwitch can reduce data and copy it to several GPUs."""
     reduction_efficiency: Efficiency = 1.0
+    """The value that replaces `efficiency` while the NVSwitch does so."""
     launch_latency: Delay = written("0us")
-    """before a rank begins any collective; [NCCL](nccl.md#constants) has its own in place of a preset's"""
+    """The time that passes before a rank begins any collective. [NCCL](nccl.md#constants) uses its own latencies in
+    place of a preset's."""
     gpudirect: bool = True
-    """false [copies](clusters.md#without-gpudirect) what crosses the network through host memory, at both ends"""
+    """Whether NICs reach the GPUs' memory directly. If not, data for the network is [copied through host
+    memory](clusters.md#without-gpudirect) at both ends."""
     copy_rate: Rate = written("200Gbps")
-    """of that copy, for each GPU and direction; round figures for PCIe 4.0 x16"""
+    """The rate and the latency of those copies, for each GPU and direction. The defaults are round figures for PCIe 4.0
+    x16."""
     copy_latency: Delay = written("5us")
 
     @model_validator(mode="before")

@@ -31,7 +31,7 @@ class BuiltIn(Topology):
 
 
 class Star(BuiltIn):
-    """one switch"""
+    """All hosts are connected to one switch."""
 
     kind: Literal["star"]
     hosts: Annotated[int, Field(ge=2, le=MAX_PORTS)]
@@ -64,7 +64,9 @@ class Tiered(BuiltIn):
 
 
 class LeafSpine(Tiered):
-    """leaves and spines count per plane, and in `dual-tor` leaves in pairs; `_links` are parallel, from a leaf"""
+    """Every leaf is linked to every spine. In `dual-plane`, `leaves` and `spines` are those of one plane, and in
+    `dual-tor`, `leaves` counts pairs of leaves. `host_links` and `spine_links` are the numbers of parallel links from a
+    leaf to each host and to each spine."""
 
     kind: Literal["leaf-spine", "dual-plane", "dual-tor"]
     leaves: Count = 4
@@ -91,7 +93,8 @@ class LeafSpine(Tiered):
 
 
 class Rail(Tiered):
-    """`rails` is the GPUs of a server; `spines` may be 0; `cores` adds [a third tier](clusters.md#three-tiers)"""
+    """Each leaf joins the GPUs that have the same position in their servers. `rails` is the number of GPUs in a server.
+    `spines` may be 0, and `cores` adds [a third tier](clusters.md#three-tiers)."""
 
     kind: Literal["rail"]
     servers: Count = 4
@@ -150,7 +153,7 @@ class Rail(Tiered):
 
 
 class FatTree(Tiered):
-    """three tiers; `k` is even"""
+    """The fabric has three tiers of switches with `k` ports each. `k` must be even."""
 
     kind: Literal["fat-tree"]
     k: Annotated[int, Field(ge=2, le=MAX_PORTS, multiple_of=2)] = 4
@@ -163,7 +166,8 @@ class FatTree(Tiered):
 
 
 class Dragonfly(Tiered):
-    """`global_ports` is of each switch; at most 1,024 switches"""
+    """The switches form groups. Each switch has `global_ports` links to other groups. There may be at most 1,024
+    switches."""
 
     kind: Literal["dragonfly"]
     groups: Annotated[int, Field(ge=2, le=MAX_SWITCHES)] = 9

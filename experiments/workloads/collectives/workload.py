@@ -46,37 +46,44 @@ def _flag_or_auto(value: object) -> object:
 class Collective(Workload, TableWithPlugins):
     algorithm: str
     ranks: Annotated[list[str], Field(min_length=2)] | None = None
-    """in the ring's order; by default every GPU"""
+    """The hosts that take part, in the order of the ring. By default every GPU does."""
     size: Size | None = None
-    """as in the table above; a barrier has none"""
+    """The size of the data, as the table above defines it. A barrier has no size."""
     dtype: DataType | None = None
-    """`float32` by default, or `float64`, `float16`, `bfloat16`, `float8_e4m3`, `float8_e5m2`, `int32`, `int8`"""
+    """The number format: `float32` (the default), `float64`, `float16`, `bfloat16`, `float8_e4m3`, `float8_e5m2`,
+    `int32` or `int8`."""
     op: Operation = "sum"
-    """or `min`, `max`, and for floats `avg`"""
+    """How elements are combined: `sum`, `min`, `max` or, for floats only, `avg`."""
     root: str | None = None
-    """`broadcast` and `reduce` only; by default the first rank"""
+    """The rank that sends a `broadcast`, or that receives the result of a `reduce`. The default is the first rank."""
     iterations: Count = 1
-    """one after another"""
+    """How many times the collective runs, one after another."""
     tensors: Annotated[bool | Literal["auto"], PlainValidator(_flag_or_auto)] = AUTO
-    """whether packets carry real data; `auto` does up to 256 MiB over all ranks. Timing is the same either way"""
+    """Whether the packets carry real numbers. With `auto` they do if all ranks together have at most 256 MiB. The
+    timing is the same either way."""
     input: str | None = None
-    """a `.npy` file of shape (ranks, elements), in place of `size` and `dtype`. A `dtype` of bfloat16 or FP8,
-    which such files cannot hold, converts it"""
+    """A NumPy `.npy` file of shape (ranks, elements) with the tensors, in place of `size` and `dtype`. Such a file
+    cannot hold bfloat16 or 8-bit floats, so give one of those as `dtype` to convert it."""
     channels: CountOrAuto = written("auto")
-    """parts of the tensor with their own queue pairs; 1, or for a ring over several servers one for each GPU of a
-    server. For `nccl`, this and `slice` are its tuner's"""
+    """The number of parts of the tensor that have their own queue pairs. `auto` is 1, but a ring over several servers
+    gets one for each GPU of a server. Under `nccl`, its tuner chooses this and `slice`."""
     slice: PositiveSizeOrAuto = written("auto")
-    """how much a rank receives before it passes that on; 16 KiB, or with NVLink its transfer size"""
+    """How much a rank receives before it passes that data on. `auto` is 16 KiB, or `server.transfer` where there is
+    NVLink."""
     local_algorithm: Literal["auto", "ring", "nvls"] = "auto"
-    """`hierarchical`: `nvls` where the NVSwitch reduces, and else `ring`"""
+    """For `hierarchical`, the algorithm within a server: `nvls` or `ring`. `auto` is `nvls` if the NVSwitch can
+    reduce."""
     network_algorithm: Literal["ring", "tree", "halving-doubling"] = "ring"
-    """`hierarchical`: or `halving-doubling`, or for all-reduce `tree`"""
+    """For `hierarchical`, the algorithm between servers: `ring`, `halving-doubling` or, for an all-reduce, `tree`."""
     parameter_servers: Annotated[list[str], Field(min_length=1)] | None = None
-    """hosts, ranks or not, that share the tensor among them; by default the first rank"""
+    """For `parameter-server`, the hosts that divide the tensor among them. They need not be ranks. The default is the
+    first rank."""
     slots: CountOrAuto = written("auto")
-    """`sharp`: fragments in progress in each switch; twice what fills the idle path"""
+    """For `sharp`, how many fragments a switch can work on at once. `auto` is twice the number that fills the idle
+    path."""
     on_failure: Literal["rebuild", "ring"] = "rebuild"
-    """`sharp`: or `"ring"`; see [failures](clusters.md#failures)"""
+    """For `sharp`, what happens when [a failure](clusters.md#failures) breaks a tree. `"rebuild"` builds new trees, and
+    `"ring"` goes on as a ring."""
 
     host_keys: ClassVar[tuple[str, ...]] = ("ranks", "parameter_servers", "root")
     file_keys: ClassVar[tuple[str, ...]] = ("input",)

@@ -12,7 +12,7 @@ from protocols.units import RATE
 
 
 class Degrade(LinkFault, Lasting):
-    """routes and senders are not told"""
+    """The link runs at the lower `rate`. The routes do not change, and the senders are not told."""
 
     kind: Literal["link-degrade"]
     rate: Rate

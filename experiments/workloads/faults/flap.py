@@ -15,7 +15,8 @@ MAX_FLAPS = 10_000  # each one computes all routes twice
 
 
 class Flap(LinkFault, Lasting):
-    """goes down at `at`, and is up again by `until`; at most 10,000 times"""
+    """The link goes down and up in turn, at most 10,000 times. It first goes down at `at`, and is up again by
+    `until`."""
 
     kind: Literal["link-flap"]
     down_for: PositiveTime

@@ -55,7 +55,7 @@ class ServerFault(Lasting):
 
 
 class GpuDirectOff(ServerFault):
-    """as `server.gpudirect = false`, for one server"""
+    """One server copies through host memory, as with `server.gpudirect = false`."""
 
     kind: Literal["gpudirect-off"]
 
@@ -69,7 +69,8 @@ class GpuDirectOff(ServerFault):
 
 
 class SlowCopy(ServerFault):
-    """the same, with its own `rate` or `latency` in place of `server.copy_rate` or `server.copy_latency`"""
+    """One server copies through host memory, with a `rate` or a `latency` that replaces `server.copy_rate` or
+    `server.copy_latency`."""
 
     kind: Literal["slow-copy"]
     rate: Rate | None = None

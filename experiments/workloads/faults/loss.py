@@ -13,7 +13,8 @@ from fabric.settings.fields import Probability
 
 
 class Loss(LinkFault, Lasting):
-    """loses each frame with that `probability`, or else each frame that has a bit error"""
+    """The link loses each frame with the given `probability`. With `bit_error_rate`, it loses each frame that has a bit
+    error."""
 
     kind: Literal["loss"]
     probability: Probability | None = None

@@ -13,7 +13,7 @@ CONVERGENCE = "100us"
 
 
 class LinkChange(LinkFault):
-    """routes follow after `convergence`"""
+    """The link goes down or comes up. The routes change when the time `convergence` has passed."""
 
     kind: Literal["link-down", "link-up"]
     at: Time = written("0us")
@@ -27,7 +27,7 @@ class LinkChange(LinkFault):
 
 
 class SwitchChange(Fault):
-    """all its links"""
+    """All the links of the switch go down or come up."""
 
     kind: Literal["switch-down", "switch-up"]
     switch: str

@@ -13,7 +13,7 @@ from protocols.link.pfc import MAX_QUANTA, pause_time
 
 
 class PauseStorm(Lasting):
-    """its NIC pauses the lossless priorities without a break"""
+    """The host's NIC pauses the lossless priorities without a break."""
 
     kind: Literal["pause-storm"]
     host: str

@@ -12,7 +12,7 @@ from fabric.settings.fields import Time, written
 
 
 class Straggler(Lasting):
-    """begins each iteration or training step `delay` late, and computes `slowdown` times as long"""
+    """The host begins each iteration or training step late by `delay`, and computes `slowdown` times as long."""
 
     kind: Literal["straggler"]
     host: str

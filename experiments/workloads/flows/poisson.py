@@ -20,16 +20,19 @@ from topologies.layout import Layout
 class Poisson(Flows):
     kind: Literal["poisson"]
     load: Annotated[float, Field(ge=1e-9, le=1)]
-    """the share of each sender's links that its flows' payload offers, up to 1; or of the receivers' links, if those
-    are less in sum"""
+    """The payload that the flows offer, as a share of each sender's link capacity, up to 1. If the receivers have less
+    capacity in all, it is a share of theirs."""
     sizes: str = "websearch"
-    """or `"hadoop"`, or a file with rows of a size and its cumulative percent (or fraction)"""
+    """The distribution of flow sizes: `"websearch"`, `"hadoop"` or a file. Each row of the file has a size, and the
+    percentage or fraction of flows that are no larger."""
     duration: PositiveTime
-    """of the arrivals; the run goes on until the last flow ends"""
+    """How long new flows keep arriving. The run goes on until the last flow has ended."""
     hosts: Annotated[list[str], Field(min_length=2)] | None = None
-    """each sends to a random other one; by default every host"""
+    """The hosts that take part. Each flow goes from one of them to a random other one. By default every host takes
+    part."""
     senders: Annotated[list[str], Field(min_length=1)] | None = None
-    """where the data comes from and goes to, for a READ too; `hosts` stands for one that is left out"""
+    """The hosts that the data comes from and goes to, also for a READ. If one of the two keys is left out, `hosts`
+    takes its place."""
     receivers: Annotated[list[str], Field(min_length=1)] | None = None
 
     host_keys: ClassVar[tuple[str, ...]] = ("hosts", "senders", "receivers")
