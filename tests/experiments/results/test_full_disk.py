@@ -122,7 +122,9 @@ def test_a_plot_that_does_not_fit_leaves_the_figures_whole(disk):
     disk.resize(disk.pages_used())
     error = the_error(cli("run", "scenario.toml", "--out=disk/out"))
     assert error.startswith("error: disk/out/plots/")
-    assert measured("disk/out") == figures
+    again = measured("disk/out")
+    assert again.pop("packets.csv")  # which only a run with plots has
+    assert again == figures
     assert not list(disk.path.rglob("*.partial"))
 
 

@@ -70,7 +70,8 @@ def test_groups_json_has_the_mean_and_the_busiest_link(simulate, monkeypatch, fi
         ("trims", "trims", {"nic": {"transport": "uet"}, "switch": {"trim": True, "queue_limit": "40kB"}}),
     ],
 )
-@pytest.mark.parametrize("hosts", [4, 70])  # the larger switch's counters are read for every fourth sample
+# The larger switch's counters are read for every fourth sample.
+@pytest.mark.parametrize("hosts", [pytest.param(4, marks=pytest.mark.slow), 70])
 def test_the_steps_of_a_counter_add_up_to_its_total(simulate, hosts, counter, column, tables):
     result = simulate(star(hosts, incast("h3", "3MB", senders=["h0", "h1", "h2"]), **tables))
     assert result.summary["end_ns"] > 512_000  # so the samples have been thinned

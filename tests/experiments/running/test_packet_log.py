@@ -100,7 +100,9 @@ def test_a_run_that_is_not_small_has_none(simulate, document):
 
 
 @pytest.mark.mininet
-@pytest.mark.parametrize("document", [eventful(20_000), TRIMMING], ids=["eventful", "uet"])
+@pytest.mark.parametrize(
+    "document", [pytest.param(eventful(20_000), marks=pytest.mark.slow), TRIMMING], ids=["eventful", "uet"]
+)
 def test_mininet_logs_the_same_frames(simulate, document):
     real, simulated = (simulate(document, plots=True, backend=name, out=name) for name in ("mininet", "sim"))
     assert len(real.packets) == min(real.run["wire_frames"], 10_000)

@@ -93,13 +93,15 @@ def page(browser):
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("explorer")
-    return run(load(write_scenario(PAUSING, folder / "scenario.toml")), out=folder / "study")
+    result = run(load(write_scenario(PAUSING, folder / "scenario.toml")), out=folder / "study", plots=False, pcap=True)
+    write_combined([result.folder], folder / "page.html", None, False)
+    return result
 
 
 @pytest.fixture
 def opened(page, study):
     """Alone in a folder, as it is when it has been handed in."""
-    return page.open(shutil.copy(study.folder / "report.html", "alone.html"))
+    return page.open(shutil.copy(study.folder.parent / "page.html", "alone.html"))
 
 
 def report_on(result):
@@ -246,10 +248,10 @@ def test_it_prints_the_moment_at_the_cursor_on_one_page(opened):
 
 
 @pytest.mark.slow
-def test_a_runs_own_page_leads_to_it_in_the_study(page, study):
-    own = study.results[2].folder / "report.html"
+def test_a_runs_own_page_leads_to_it_in_the_study(page):
+    own = run(load(write_scenario(PAUSING))).results[2].folder / "report.html"
     assert "ex-bokeh" not in own.read_text()
-    page.browser.get(own.as_uri())
+    page.browser.get(own.resolve().as_uri())
     page.browser.find_element("link text", "Explore this run").click()
     wait_until(lambda: page.texts(".ex-pane h3 strong") == ["3. <i>dcqcn</i>"])
 
