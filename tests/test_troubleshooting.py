@@ -6,6 +6,7 @@ from support import REPOSITORY
 def test_each_message_on_the_page_is_one_that_the_product_gives():
     sources = [
         REPOSITORY / "fabriclab",
+        REPOSITORY / "update_venv.py",
         *(path for name in ("experiments", "fabric", "protocols") for path in REPOSITORY.glob(f"{name}/**/*.py")),
     ]
     text = "".join(path.read_text() for path in sources)
