@@ -69,7 +69,7 @@ def _kinds(classes: list[type[Table]]) -> list[list[str]]:
         [
             ", ".join(f"`{kind}`" for kind in get_args(cls.model_fields["kind"].annotation)),
             ", ".join(_with_default(cls, key) for key in cls.model_fields if key not in shared),
-            cls.__doc__ or "",
+            " ".join((cls.__doc__ or "").split()),
         ]
         for cls in classes
     ]
