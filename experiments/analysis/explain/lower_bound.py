@@ -38,7 +38,7 @@ def lower_bound_ns(result: Result, entry: Row, iterations: list[Row]) -> float:
             sent[row["src"]] += row["tx_bytes"]
             received[row["dst"]] += row["tx_bytes"]
     started = min(len(iterations) + 1, entry["iterations"])
-    on_wire = max((sent | received)[host] / started / own for host, own in nic_rates.items())
+    on_wire = max(max(sent[host], received[host]) / started / own for host, own in nic_rates.items())
     transfer = max(on_wire, first["sent_bytes_per_rank"] / rate) + min(latencies)
     steps = _steps(entry) * (min(latencies) + slice_bytes / rate)
     launch = 0 if entry["algorithm"] == "nccl" else TIME.parse(server["launch_latency"]) / NS  # NCCL has its own
