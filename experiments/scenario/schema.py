@@ -40,8 +40,8 @@ class Series(Table):
 
 class Limits(Table):
     packets: Annotated[int, Field(ge=1)] = 10**9
-    """The most data packets of a run. The estimate is the traffic's bytes divided by the MTU, or by `slice` if that is
-    smaller. It leaves out ACKs and retransmissions."""
+    """The most data packets of a run. The estimate is the traffic's bytes divided by `nic.mtu`, or by `slice` if
+    that is smaller. It leaves out acknowledgements and retransmissions."""
     transfers: Annotated[int, Field(ge=1)] = 10**8
     """The most transfers of a run. Each flow counts as one, and so does each rank's part in a collective and each pass
     of a GPU in a training step."""
@@ -96,7 +96,7 @@ class Config(Table):
     description: str = ""
     """A line of text that the report shows."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
-    """The seed of all random choices: hashes and other load balancing, ECN marks, losses, permutations and tensors."""
+    """The seed of all random choices: hashes and other load balancing, marks, losses, permutations and tensors."""
     fidelity: Literal["packet", "flow"] = "packet"
     """`"packet"` simulates every packet. `"flow"` selects the [flow model](flow-model.md), which is fast enough for
     clusters of real size."""

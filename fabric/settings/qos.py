@@ -22,7 +22,7 @@ class QosTable(Table):
     ecn: bool | None = None
     """Set this to false to stop switches from marking its packets."""
     kmin: Bytes | None = None
-    """Its own ECN thresholds. At every port they replace those of `[ecn]` and `[[port]]`."""
+    """Its own thresholds for marking. At every port they replace those of `[ecn]` and `[[port]]`."""
     kmax: Bytes | None = None
     pmax: Probability | None = None
     alpha: Alpha | None = None

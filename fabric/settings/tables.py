@@ -49,7 +49,7 @@ class SwitchTable(TableWithPlugins):
     """How a switch [chooses among equal paths](clusters.md#load-balancing): `"ecmp"`, `"flowlet"`, `"spray"`,
     `"adaptive"`, `"pinned"` or [your own balancer](extending.md#a-balancer)."""
     hash_fields: Annotated[list[HashField], Field(min_length=1)] = written(["src_ip", "dst_ip", "src_port", "dst_port"])
-    """The header fields that ECMP hashes. Choose from `src_ip`, `dst_ip`, `src_port`, `dst_port` and `dest_qp`."""
+    """The header fields that `"ecmp"` hashes. Choose from `src_ip`, `dst_ip`, `src_port`, `dst_port` and `dest_qp`."""
     hash_seed: Literal["per-switch", "shared"] = "per-switch"
     """With `"per-switch"` each switch hashes differently, and with `"shared"` all compute the same hash."""
     flowlet_gap: PositiveTime = written("20us")
