@@ -47,7 +47,7 @@ def interrupt(*arguments, hang_in="", processes=1):
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, text=True, start_new_session=True, **pipes) as process:
         try:
-            wait_until(lambda: len(list(Path().glob("hangs-*"))) == processes or process.poll() is not None, 120)
+            wait_until(lambda: len(list(Path().glob("hangs-*"))) >= processes or process.poll() is not None, 120)
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGINT)
             _, errors = process.communicate(timeout=120)

@@ -135,3 +135,11 @@ NODES = [{"name": "h0", "role": "host"}, {"name": "h1", "role": "host"}]
 def test_bad_dicts(scenario, cause):
     with pytest.raises(InputError, match=cause):
         load(scenario)
+
+
+def test_entries_that_are_alike_share_their_settings():
+    """Each of those asks all the others for their frame sizes, so a thousand would take minutes to load."""
+    entries = [flow("h0", "h1", 1, qps=1 + number % 2) for number in range(50)]
+    settings = load(star(2, *entries)).runs[0][1].settings
+    assert [own.nic.qps for own in settings.in_use] == [1, 2]
+    assert [settings.for_traffic(name).nic.qps for name in ("flow", "flow-2", "flow-49")] == [1, 2, 1]
