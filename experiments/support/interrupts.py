@@ -6,6 +6,7 @@ All else, such as writing results or taking Mininet down, goes on until it ends 
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -44,9 +45,26 @@ def abandonable(work: Callable[[], T]) -> T:
 
 def abandon_if_allowed(number: int, frame: FrameType | None) -> None:
     """A signal handler that raises `Abandoned` within `abandonable` or a user's plug-in, and elsewhere does nothing."""
-    for caller, _ in walk_stack(frame) if frame else ():
-        if caller.f_code is abandonable.__code__ or str(caller.f_globals.get("__name__")).startswith(PLUGIN_PREFIX):
-            raise Abandoned
+    if frame and any(caller.f_code is abandonable.__code__ or _is_plugin(caller) for caller, _ in walk_stack(frame)):
+        raise Abandoned
+
+
+def _is_plugin(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(PLUGIN_PREFIX)
+
+
+class StillRunningError(Exception):
+    def __str__(self) -> str:
+        return "the plug-in had not returned when the session ended"
+
+
+def stop_plugin_in(thread: threading.Thread) -> None:
+    """Raises `StillRunningError` in another thread, if that is in a user's plug-in. Signals reach only the main one."""
+    import ctypes
+
+    frame = sys._current_frames().get(number := thread.ident or 0)
+    if frame and any(_is_plugin(caller) for caller, _ in walk_stack(frame)):
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(number), ctypes.py_object(StillRunningError))
 
 
 def is_from_interrupt(error: BaseException | None) -> bool:

@@ -12,6 +12,7 @@ from experiments.results.reading import Result
 from experiments.running.live.experiment import LiveExperiment
 from experiments.scenario.overrides import flatten
 from experiments.support.errors import FabriclabWarning, InputError, suggest
+from experiments.support.interrupts import stop_plugin_in
 from experiments.workloads.faults.outage import CONVERGENCE, LinkChange
 from fabric.backends.frame_carrier import WireError
 from fabric.backends.live import vendor_counters
@@ -51,7 +52,7 @@ class Session:
         self.net = backend.net
         self.folder = folder
         self.pace = Pace(slowdown, self._on_lag)
-        self.driver = Driver(backend, self.pace, self._on_failure, self._on_crash)
+        self.driver = Driver(backend, self.pace, self._on_failure, self._on_crash, stop_plugin_in)
         self._why_ended = "the fabric is closed"
         self._warned_at = -_QUIET_SECONDS
         self.net.on_link = self._set_link

@@ -32,11 +32,13 @@ class Driver:
         pace: Pace,
         on_failure: Callable[[Failure], None],
         on_crash: Callable[[BaseException], None],
+        on_overdue: Callable[[Thread], None],
     ) -> None:
         self.backend = backend
         self.pace = pace
         self.on_failure = on_failure  # a flow that gave up, or the like; the clock goes on
         self.on_crash = on_crash  # the clock stops for good
+        self.on_overdue = on_overdue  # its thread has not ended a second after it was told to
         self.clock = backend.network.clock
         self.crashed = False
         self.cpu_seconds = 0.0
@@ -62,7 +64,10 @@ class Driver:
     def __exit__(self, *exception: object) -> None:
         self._closing = True
         os.eventfd_write(self._wakeup, 1)
-        self._thread.join()
+        self._thread.join(1)
+        while self._thread.is_alive():
+            self.on_overdue(self._thread)
+            self._thread.join(1)
         self._poller.close()
         os.close(self._wakeup)
 

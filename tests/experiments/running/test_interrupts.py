@@ -44,17 +44,20 @@ JOB = star(3, flow("h0", "h1", "1MB"), flow("h2", "h0", 1000), allreduce("ring",
 def interrupt(*arguments, hang_in="", processes=1):
     """Sends one Ctrl-C as a terminal does, once that many processes hang, and returns the command's messages."""
     command = [sys.executable, "-c", COMMAND, hang_in, *map(str, arguments)]
-    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, text=True, start_new_session=True, **pipes) as process:
         try:
             wait_until(lambda: len(list(Path().glob("hangs-*"))) >= processes or process.poll() is not None, 120)
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGINT)
+            process.wait(timeout=120)
             _, errors = process.communicate(timeout=120)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-    assert process.returncode == 130 and "interrupted" in errors and "Traceback" not in errors, errors
+    assert (
+        process.returncode == 130 and ("interrupted" in errors or arguments[0] == "shell") and "Traceback" not in errors
+    ), errors
     assert not list(Path().rglob("*.partial"))
     return errors
 
@@ -130,6 +133,16 @@ def test_a_study_takes_up_what_lacks_any_result(hang_in, is_kept):
     assert cli(*arguments).returncode == 0
     assert sum(path.stat().st_mtime_ns == time for path, time in written.items()) == 2 * is_kept
     assert all(each.ideal_times[0]["ideal_ns"] for each in open_result("out").results)
+
+
+@slow
+@pytest.mark.mininet
+def test_in_a_plugin_of_a_live_session():
+    Path("mine.py").write_text(CONTROLLER)
+    assert "mine.py, line 6" in interrupt(
+        "shell", write_scenario(JOB), "--set=cc.name=mine.py:Mine", "--out=out", "--no-plots"
+    )
+    assert "had not returned" in open_result("out").summary["cause"]
 
 
 @slow
