@@ -1,12 +1,12 @@
 """One run in memory: the network of a plan with its traffic and faults, from time zero to its end."""
 
-import gc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import process_time
 from typing import Any
 
+from experiments.running.garbage import collecting_new_garbage, not_collecting
 from experiments.scenario.entries import Workload
 from experiments.scenario.plan import Plan
 from experiments.support.errors import InputError
@@ -145,11 +145,10 @@ class Experiment(ABC):
     def run(self, backend: Backend | None = None, should_go_on: Callable[[], bool] = lambda: True) -> None:
         """Runs it to its end. It needs a back end only where frames have to be built."""
         self._before_running()
-        collecting, thresholds = gc.isenabled(), gc.get_threshold()
-        if self._leaves_garbage():
-            gc.set_threshold(60_000, 3, 1)
-        else:
-            gc.disable()  # packets form no cycles, so looking for them would only cost time
+        with collecting_new_garbage() if self._leaves_garbage() else not_collecting():
+            self._run_clock(backend, should_go_on)
+
+    def _run_clock(self, backend: Backend | None, should_go_on: Callable[[], bool]) -> None:
         started = process_time()
         try:
             while should_go_on() and self.clock.run(backend.events_per_batch() if backend else _FEW_EVENTS):
@@ -170,9 +169,6 @@ class Experiment(ABC):
             self.clock.fail(self._latest_time(), cause)
         finally:
             self.engine_cpu_seconds = process_time() - started
-            gc.set_threshold(*thresholds)
-            if collecting:
-                gc.enable()
         self._conclude()
 
     def _conclude(self) -> None:

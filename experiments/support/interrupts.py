@@ -33,6 +33,10 @@ def stop_signals() -> list[signal.Signals]:
     return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hangs_up else [])]
 
 
+def notice_signals() -> None:
+    """Lets a long loop in compiled code answer Ctrl-C. Python runs signal handlers whenever it enters a function."""
+
+
 def abandonable(work: Callable[[], T]) -> T:
     """Does work that may be cut off at any point, in which case it raises `Abandoned`."""
     try:

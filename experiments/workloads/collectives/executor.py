@@ -200,8 +200,9 @@ class Feeder:
         self.rank = rank
         self.channel = channel
         self.data = data
-        self.waiting = deque([(number, operation.schedule.chunks[number].begin) for number in chunks])
-        self.sizes: deque[int] = deque()
+        # Both stay short, and a deque would take 600 bytes on each edge of an all-to-all.
+        self.waiting = [(number, operation.schedule.chunks[number].begin) for number in chunks]
+        self.sizes: list[int] = []
         self.unacknowledged = 0
         self.later: deque[Feeder] | None = None  # the rank's feeders that have yet to begin
 
@@ -212,7 +213,7 @@ class Feeder:
     def fill(self, now: i64) -> None:
         operation = self.operation
         while self.waiting and (self.unacknowledged < self.channel.window or len(self.sizes) < 4):
-            number, offset = self.waiting.popleft()
+            number, offset = self.waiting.pop(0)
             if operation.stalls(self, number, offset):
                 continue
             chunk = operation.schedule.chunks[number]
@@ -230,7 +231,7 @@ class Feeder:
             self.data = b""
 
     def _on_acknowledged(self, now: int) -> None:
-        self.unacknowledged -= self.sizes.popleft()
+        self.unacknowledged -= self.sizes.pop(0)
         self.fill(now)
         if self.later and not self.sizes:
             self.later.popleft().begin(self.later, now)

@@ -7,6 +7,7 @@ in closed form, which keeps the work near n.
 from itertools import accumulate
 from typing import Final, final
 
+from experiments.support.interrupts import notice_signals
 from experiments.workloads.collectives.trees import Binomial, Chain, Chunk, Group, Nested, Tree
 
 UP: Final = 0
@@ -37,14 +38,17 @@ class Volumes:
         self._by_root: dict[tuple[Group, int, int, int], list[int]] = {}
         self._in_servers: dict[tuple[int, int, int], tuple[dict[int, Tree], int]] = {}
         for chunk in chunks:
+            notice_signals()
             if chunk.up is not None:
                 self._add_tree(chunk.up, chunk.channel, UP, chunk.end - chunk.begin)
             if chunk.down is not None:
                 self._add_tree(chunk.down, chunk.channel, DOWN, chunk.end - chunk.begin)
         for (_, channel, direction), (inner, size) in self._in_servers.items():
+            notice_signals()
             for tree in dict.fromkeys(inner.values()):
                 self._walk(tree, channel, direction, size)
         for (group, channel, direction, step), sizes in self._by_root.items():
+            notice_signals()
             if step:
                 self._add_chains(group.members, sizes, step, channel, direction)
             else:
