@@ -12,6 +12,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.text import Annotation, Text
 
 from experiments.reporting.escaping import one_line, shorten
@@ -63,6 +64,7 @@ _SETTINGS: dict[Any, Any] = {
 }
 _STYLE = ContextVar("style", default=STYLES["screen"])
 _EDGE = 0.04
+_LEADER = 0.12  # the width of the line from a level to its label
 _TICK = 0.1  # a tick and the gap to its label
 
 
@@ -113,9 +115,9 @@ class Chart:
         return self.panels[0]
 
     def label_level(self, axes: Axes, text: str, level: float) -> None:
-        """Names a level in the right margin. Labels that would overlap move apart, and stay beside their panel."""
+        """Names a level in the right margin. Labels that would overlap move apart, and point to their level."""
         place: dict[str, Any] = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
-        label = axes.annotate(text, (1, level), (3, 0), va="center", fontsize="small", annotation_clip=False, **place)
+        label = axes.annotate(text, (1, level), (0, 0), va="center", fontsize="small", annotation_clip=False, **place)
         self._in_margin.setdefault(axes, []).append(label)
 
     def label_end(self, text: str, end: float, row: float) -> None:
@@ -143,12 +145,12 @@ class Chart:
         self.figure.set_size_inches(width, total)
         self._place(tops, 0.1 * width, 0.1 * width)  # the ticks depend on a panel's height
         left = self._left_margin() + len(y_label.splitlines()) * style.line
-        in_margin = [self._width(label) + 0.08 for labels in self._in_margin.values() for label in labels]
+        in_margin = [self._width(label) + _LEADER + 0.06 for labels in self._in_margin.values() for label in labels]
         right = max(in_margin, default=2.2 * style.line if self.axes.axison else _EDGE)
         self._place(tops, left, right)
         self._fit_end_labels(width - left - right)
         for axes, name, height in zip(self.panels, self.names, self.heights, strict=True):
-            self._spread(axes, height)
+            self._spread(axes, width - left - right, height)
             name = shorten(name, int(0.85 * style.characters(width - left)))
             axes.set_title(name, loc="left", pad=3, fontsize="medium", fontweight="bold")
             for axis in (axes.xaxis, axes.yaxis):
@@ -196,7 +198,7 @@ class Chart:
             high = max(high, *(low + (end - low) / share for end, share in zip(ends, room, strict=True)))
             self.axes.set_xlim(right=scale.inverted().transform([high])[0])
 
-    def _spread(self, axes: Axes, height: float) -> None:
+    def _spread(self, axes: Axes, width: float, height: float) -> None:
         labels = sorted(self._in_margin.get(axes, ()), key=lambda label: label.xy[1])
         to_inches = axes.transData + axes.transAxes.inverted()
         wanted = [height * to_inches.transform((1, label.xy[1]))[1] for label in labels]
@@ -204,7 +206,11 @@ class Chart:
         for number in range(1, len(places)):
             places[number] = max(places[number], places[number - 1] + step)
         for number, (label, at) in enumerate(zip(labels, wanted, strict=True)):
-            label.xyann = 3, 72 * (min(places[number], height - (len(places) - 0.5 - number) * step) - at)
+            place = min(places[number], height - (len(places) - 1 - number) * step)
+            label.xyann = 72 * (_LEADER + 0.02), 72 * (place - at)
+            if label.xy[1] < axes.get_ylim()[1]:  # a level above the panel has no line to point to
+                ends = [1, 1 + _LEADER / width], [at / height, place / height]
+                self.figure.add_artist(Line2D(*ends, transform=axes.transAxes, color="#444444", linewidth=0.5))
 
 
 def _wrapped(text: str, most: int) -> str:

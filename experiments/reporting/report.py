@@ -27,7 +27,7 @@ from experiments.support import installation
 
 _MAX_RUNS_IN_FULL = 4  # of more, only each one's first finding is given
 _MAX_RUNS_DRAWN = 8  # in a larger study, drawing each run's own plots would take longer than the runs
-_NOT_DRAWN = "No plots were drawn for this page. `fabriclab report` on its folder draws them."
+_NOT_DRAWN = "No plots were drawn for this page. To draw them, run fabriclab report on its folder."
 
 
 def write_report(
@@ -100,7 +100,7 @@ def add_plots(
     plots = plots_of(result, diagnosis)
     page.pictures = draw_plots(plots, page.title, folder, choice)
     others = ", ".join(name for name in plots if name not in {picture.name for picture in page.pictures})
-    page.other_plots = f"`fabriclab report DIR --plot NAME` also draws any of these: {others}." if others else ""
+    page.other_plots = f"To draw another plot ({others}), run: fabriclab report DIR --plot NAME" if others else ""
     if isinstance(result, Result):
         page.explorer = page.explorer or explorer_html({1: result}, {1: page.title})
     elif not sweep_rows(result):

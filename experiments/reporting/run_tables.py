@@ -15,7 +15,7 @@ from protocols.units import SIZE
 
 FABRIC = "Fabric"
 FAIRNESS = Column("competing_fairness", "Jain's while\ncompeting", 1, 3)
-ABOUT_FAIRNESS = " Jain's while competing compares the rates of the long flows that share a link, and 1 is fair."
+ABOUT_FAIRNESS = " Jain's while competing compares the mean rates of the long flows that share a link, and 1 is fair."
 ABOUT_TOTALS = " Marks, CNPs, pauses and drops are totals of the whole run, over all its traffic."
 _STEP = [
     Column("gpus", "GPUs", decimals=0),
@@ -85,7 +85,7 @@ def about_collectives(rows: list[Row], results: Sequence[Result]) -> str:
     traffic = named_traffic(results, (row["traffic"] for row in rows if row["samples"]))
     counts = {row["samples"] for row in rows} - {0}
     over = f" over its {max(counts):,} iterations" if len(counts) == 1 and counts != {1} else ""
-    return f"The time and bus bandwidth of {traffic}{over}."
+    return f"The time and bus bandwidth (busbw) of {traffic}{over}."
 
 
 def flow_row(flows: list[Row]) -> Row:

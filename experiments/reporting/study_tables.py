@@ -139,6 +139,8 @@ def _study_tables(study: StudyResult) -> list[Table]:
         tables.append(Table("Flows", columns, rows, about_flows(rows, study.results)))
     totals = _totals(runs)
     about = ABOUT_TOTALS if with_values(COUNTER_COLUMNS, runs) else ""
+    if any(row.get("cnps") for row in runs) and any(row.get("ecn_marks") and not row["cnps"] for row in runs):
+        about += " Switches mark packets even in a run whose hosts do not answer marks with CNPs."
     about += ABOUT_FAIRNESS if FAIRNESS in totals else ""
     training = training_table([*names, *traffic_column(steps)], steps)
     # A run's totals stand beside its figures only where it has one row. On each of several they would seem its own.

@@ -63,6 +63,13 @@ def test_each_mishap_costs_only_its_own_row():
     assert float(rows["prints"]["score"]) == float(rows["starter"]["score"]) == scoreboard("lab05_starter.py:Mine")
 
 
+def test_an_answers_file_is_not_run_as_a_controller():
+    Path("lab05-answers.txt").write_text("lab = lab05-controller\nstudent = s1\n")
+    assert cli("grade", "lab05-controller", "lab05-answers.txt").returncode == 0
+    row = read_grades("grades.csv")["lab05-answers.txt"]
+    assert row["status"] == "error" and row["detail"].endswith("add --answers to grade it")
+
+
 def test_an_endless_loop_or_wait_is_ended():
     rows = grade(
         {"loops": controller("while True: pass"), "waits": "import time; time.sleep(999)"}, "--timeout", "0.3s"

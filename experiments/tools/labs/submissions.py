@@ -114,6 +114,8 @@ def find_answers(lab: Lab, submission: Path) -> Answers:
 def find_controller(submission: Path) -> tuple[str, str]:
     """Returns the name and the text of the controller's file."""
     if submission.is_file():
+        if _is_answers(submission.name):
+            raise InputError(f"{submission}: is an answers file and not a controller; add --answers to grade it")
         return submission.name, read_text(submission, MIB)
     scripts = [path for path in _files(submission) if path.suffix.lower() == ".py"]
     texts = {path: read_text(path, MIB) for path in scripts if path.name == STARTER or _imports_controller(path)}

@@ -94,6 +94,13 @@ def test_nor_do_flows_that_send_much_again(simulate):
     assert competing_fairness(result) is None
 
 
+@pytest.mark.parametrize(("controllers", "is_explained"), [(["none", "dcqcn"], True), (["none", "swift"], False)])
+def test_marks_without_cnps_are_explained_beside_a_run_that_has_both(simulate, controllers, is_explained):
+    study = simulate(star(4, incast("h3", "1MB")) | {"vary": {"cc.name": controllers}})
+    assert study.runs[0]["ecn_marks"] > 0 == study.runs[0]["cnps"]
+    assert any("do not answer marks" in table.caption for table in tables_of(study)) == is_explained
+
+
 def test_a_runs_totals_stand_once_and_one_flow_has_no_fairness(simulate):
     study = simulate(UNEVEN | {"fidelity": "packet", "vary": {"cc.name": ["none", "dcqcn"]}})
     flows, fabric = printed(study)["Flows"], printed(study)["Fabric"]

@@ -11,6 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from experiments.reporting.line_styles import NEUTRAL, nth_style, style_of
+from experiments.reporting.queue_plots import draw_queues
 from experiments.reporting.study_styles import StudyStyles
 from experiments.reporting.style import curve, legend, plot
 from experiments.reporting.table_files import as_latex, as_markdown
@@ -95,6 +96,18 @@ def test_seeds_give_intervals(simulate):
     assert stdev(times) > 1
     # Student's t for two degrees of freedom, from a table.
     assert list(map(float, row[1:4])) == pytest.approx([3, fmean(times), 4.303 * stdev(times) / 3**0.5], rel=1e-3)
+
+
+def test_a_label_that_had_to_move_points_to_its_threshold(simulate):
+    result = simulate(star(4, incast("h0", "200kB")), {"ecn.kmin": "30kB", "ecn.kmax": "30kB", "pfc.xoff": "9MB"})
+    figure = (chart := draw_queues(result)).finish()
+    labels = {text.get_text(): text.get_window_extent() for text in chart.axes.texts}
+    leaders = [line.get_transform().transform(line.get_xydata()) for line in figure.artists]
+    level = chart.axes.transData.transform((0, 30))[1]
+    assert len(labels) == 3 and [start[1] for start, _ in leaders] == pytest.approx([level, level])
+    for name, (_, end) in zip(("Kmin 30 kB", "Kmax 30 kB"), leaders, strict=True):
+        assert labels[name].y0 < end[1] < labels[name].y1
+    assert not labels["Kmin 30 kB"].overlaps(labels["Kmax 30 kB"])
 
 
 def test_queues_have_their_thresholds_and_many_senders_become_a_band(simulate):

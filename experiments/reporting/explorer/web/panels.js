@@ -105,7 +105,7 @@ function ratePanel(run, focus, { colourOf, grain }) {
     const selects = own.length === 1 ? { kind: "flow", name: own[0].name } : null,
       colour = colourOf(name);
     const line = { ...steps(run, smoothed(run, meanWhileAlive(run, own, "rate"), grain), 1e-3), colour, selects };
-    line.label = own.length === 1 ? own[0].name : `${name}, mean of ${own.length}`;
+    line.label = own.length === 1 ? own[0].name : `${name} (mean of ${own.length})`;
     if (!own.some((flow) => flow.allowed?.values.some((rate) => rate < 990 * flow.path[0]?.gbps))) return [line];
     hasAllowed = true;
     const allowed = { ...steps(run, meanWhileAlive(run, own, "allowed"), 1e-3), colour, dash: "dashed", width: 1.2 };
