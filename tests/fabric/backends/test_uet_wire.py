@@ -47,7 +47,8 @@ def test_frames_give_what_packet_objects_give(cc, backend):
     counters = objects.summary["counters"]
     assert counters["trims"] and counters["ecn_marks"] and counters["drops"]
     assert (objects.summary["status"], [row["wrong"] for row in objects.collectives]) == ("complete", [0, 0])
-    assert outcome(wire) == outcome(captured) == outcome(objects)
+    ladder = files(captured, "packets.csv")  # which a run has only with captures or plots
+    assert outcome(wire) == outcome(captured) == outcome(objects) | ladder
     assert files(wire, "pcap/*") == files(captured, "pcap/*")
     assert wire.run["wire_frames"] == (counters["packet_hops"] if backend == "mininet" else 0)
 
