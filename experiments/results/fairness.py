@@ -5,7 +5,9 @@ sending rates, of the long flows that cross the busiest link that they share, wh
 """
 
 from collections import Counter, defaultdict
+from itertools import pairwise
 from math import inf
+from statistics import fmean
 
 from experiments.results.figures import jain_index
 from experiments.results.files import Row
@@ -17,6 +19,8 @@ _LONG = 0.1  # of the largest flow's size
 _MAX_FLOWS = 1024
 _MAX_RESENDING = 0.05  # of a connection's life: with more, what it sends says little of what arrives
 _MIN_SAMPLES = 3
+_INTERVALS = 10
+_MIN_INTERVAL_BYTES = 500_000  # for each flow: with fewer, single packets and pauses would look unfair
 
 
 def competing_fairness(result: Result) -> float | None:
@@ -36,9 +40,22 @@ def competing_fairness(result: Result) -> float | None:
         return None
     senders, start, end = _most_together({sender: _sending(flows[sender], own) for sender, own in rates.items()})
     # A sample covers the time since the one before, so the first one after the start reaches back too far.
-    times = [time for time in (0, *next(iter(rates.values()))) if start <= time < end][1:]
-    sent = [sum(rates[sender][time] for time in times) for sender in senders]
-    return round(jain_index(sent), 6) if len(sent) > 1 and len(times) >= _MIN_SAMPLES and any(sent) else None
+    times = [time for time in (0, *next(iter(rates.values()))) if start <= time < end]
+    samples = [[rates[each][time] * (time - before) / 8 for each in senders] for before, time in pairwise(times)]
+    return _mean_index(samples) if len(senders) > 1 and len(samples) >= _MIN_SAMPLES else None
+
+
+def _mean_index(samples: list[list[float]]) -> float | None:
+    """Takes each flow's bytes in each sample, and returns the mean of Jain's index over equal intervals.
+
+    An index of the whole time would miss a lead that changes hands.
+    """
+    bytes_per_flow = sum(map(fmean, samples))
+    count = max(1, min(_INTERVALS, len(samples), int(bytes_per_flow / _MIN_INTERVAL_BYTES)))
+    intervals = [samples[len(samples) * n // count : len(samples) * (n + 1) // count] for n in range(count)]
+    sent = [[sum(own) for own in zip(*interval, strict=True)] for interval in intervals]
+    indices = [jain_index(each) for each in sent if any(each)]
+    return round(fmean(indices), 6) if indices else None
 
 
 def _on_busiest_link(result: Result, flows: dict[Sender, Row]) -> set[Sender]:

@@ -77,6 +77,16 @@ def test_fairness_is_of_the_rates_while_the_flows_compete(simulate):
     assert competing_fairness(simulate(UNEVEN)) == pytest.approx(100**2 / 2 / (25**2 + 75**2), abs=0.001)
 
 
+def test_a_lead_that_changes_hands_is_unfair_all_the_time(simulate):
+    # For 3.3 ms one flow is held to 25 Gb/s and the other has 75, and then they change places.
+    slow = {"kind": "link-degrade", "rate": "25Gbps"}
+    faults = [slow | {"link": ["h0", "s0"], "until": "3.3ms"}, slow | {"link": ["h1", "s0"], "at": "3.3ms"}]
+    flows = flow("h0", "h2", "40MB", name="late"), flow("h1", "h2", "40MB", name="early")
+    result = simulate(star(3, *flows, fidelity="flow", fault=faults))
+    assert result.flows[0]["fct_ns"] == pytest.approx(result.flows[1]["fct_ns"], rel=0.02)
+    assert competing_fairness(result) == pytest.approx(100**2 / 2 / (25**2 + 75**2), abs=0.01)
+
+
 @pytest.mark.parametrize(
     "second",
     [flow("h1", "h3", "1MB"), flow("h1", "h2", "1MB", start="1ms"), flow("h1", "h2", "1kB")],
