@@ -59,7 +59,8 @@ def _about_tree(tree: PauseTree, what: str) -> str:
         else f"the queue of {tree.root}"
     )
     culprits = f" That queue was filled by {first_few(tree.culprits)}." if tree.culprits else ""
-    victims = f"They held up {first_few(tree.victims)}." if tree.victims else "They held up no other flow."
+    acks = f"the ACKs of {first_few(tree.ack_victims)}" if tree.ack_victims else "no other flow"
+    victims = f"They held up {first_few(tree.victims) if tree.victims else acks}."
     return f"{what} began at {origin}, and reached {counted(len(tree.paused), 'port')}.{culprits} {victims}"
 
 
@@ -97,6 +98,7 @@ def as_json(diagnosis: Diagnosis) -> dict[str, Any]:
             "paused": [[link.node, link.peer] for link in tree.paused],
             "culprits": tree.culprits,
             "victims": tree.victims,
+            "ack_victims": tree.ack_victims,
         }
         for tree in diagnosis.pause_trees
     ]

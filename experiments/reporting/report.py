@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from experiments.analysis.explain.causes import is_cause
 from experiments.analysis.explain.diagnosis import Diagnosis
 from experiments.reporting import diagnosis_text, repeats
 from experiments.reporting.answer import answer
@@ -25,7 +26,7 @@ from experiments.results.files import write_result
 from experiments.results.reading import Result, StudyResult
 from experiments.support import installation
 
-_MAX_RUNS_IN_FULL = 4  # of more, only each one's first finding is given
+_MAX_RUNS_IN_FULL = 4  # of more, only each one's two largest causes are given
 _MAX_RUNS_DRAWN = 8  # in a larger study, drawing each run's own plots would take longer than the runs
 _NOT_DRAWN = "No plots were drawn for this page. To draw them, run fabriclab report on its folder."
 
@@ -80,8 +81,9 @@ def add_comparison(page: Page, study: StudyResult, diagnose_missing: bool) -> No
     tables = tables_of(study)
     page.tables = sweep_tables(study) or [table for table in tables if table.title.endswith(MEANS)] or tables
     page.folded = [table for table in tables if not any(table is shown for shown in page.tables)]
-    most = None if len(runs) <= _MAX_RUNS_IN_FULL else 1
-    by_run = {number: findings_of(run, diagnose_missing)[:most] for number, run in runs.items()}
+    by_run = {number: findings_of(run, diagnose_missing) for number, run in runs.items()}
+    if len(runs) > _MAX_RUNS_IN_FULL:
+        by_run = {number: [*own[:1], *filter(is_cause, own[1:2])] for number, own in by_run.items()}
     if sweep_rows(study):  # its verdict begins in the answer, and its runs differ only in their size
         page.findings = [Finding(text) for text in verdict_findings(study)[1:]]
     else:

@@ -11,6 +11,7 @@ from experiments.results.figures import grouped
 _MIN_SHARE = 0.1  # of the largest problem of the same flow, collective or training job
 _MIN_CAUSE = 0.02  # of the largest cause of the same traffic entry
 _MAX_EFFECTS = 2  # in a finding
+_FIRST_EFFECT = "This added"
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ def causes_of(delays: list[Delay]) -> list[Cause]:
     return sorted(causes, key=lambda cause: -cause.lost_ns)
 
 
+def is_cause(finding: str) -> bool:
+    """Tells a cause from the other findings, which say what else happened and cost no time of their own."""
+    return f" {_FIRST_EFFECT} " in finding
+
+
 def _problems_of(delay: Delay) -> dict[Problem, float]:
     """Returns the problems that are worth naming, with the mean time that each added."""
     problems = delay.breakdown.problems
@@ -71,7 +77,7 @@ def _cause(problem: Problem, effects: list[Effect]) -> Cause:
     if set(problem.traffic) != {effects[0].traffic} and problem.traffic:
         sentences.append(f"The load comes from {quoted(problem.traffic)}.")
     sentences += [
-        _about_effect(each, "It also added" if n else "This added") for n, each in enumerate(effects[:_MAX_EFFECTS])
+        _about_effect(each, "It also added" if n else _FIRST_EFFECT) for n, each in enumerate(effects[:_MAX_EFFECTS])
     ]
     lost = round(sum(each.lost_ns for each in effects), 3)
     return Cause(

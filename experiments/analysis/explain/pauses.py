@@ -1,13 +1,16 @@
 """Follows each priority's pauses downstream, to the port where the congestion began."""
 
+from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from operator import attrgetter
 
 from experiments.analysis.explain.stats import ConnectionStats, LinkStats, Priority, RunStats
 from experiments.results.figures import grouped
 
 # A port that was paused less than this share as long as the one before it did not pass that pause on.
 _PASSED_ON = 0.1
+_NUMBER = attrgetter("number")
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class PauseTree:
     paused: list[LinkStats]
     culprits: list[str]
     victims: list[str]
+    ack_victims: list[str]  # the other flows, whose ACKs were paused on their way back
 
 
 class PauseTracer:
@@ -48,6 +52,16 @@ class PauseTracer:
     def is_storm(self, root: LinkStats, priority: Priority) -> bool:
         return root.peer in self.stats.hosts and root.pauses.get(priority, {}).get("pauses_received", 0) > 0
 
+    @cached_property
+    def _acks_paused(self) -> dict[tuple[LinkStats, Priority], list[ConnectionStats]]:
+        """The connections whose ACKs met pauses, by link and priority. Only those with recorded hops are known."""
+        found = defaultdict(list)
+        for each in self.stats.connections:
+            for hop in each.hops:
+                if hop.paused and not hop.forward:
+                    found[hop.link, each.priority].append(each)
+        return found
+
     def trees(self) -> list[PauseTree]:
         """Returns the pause trees, the one with the most paused time first."""
         trees = []
@@ -57,8 +71,9 @@ class PauseTracer:
             culprits = [] if is_storm else root.lossless(priority)
             held_up = {each for link in paused for each in link.lossless(priority) if _met_pauses(each, link)}
             held_up -= set(culprits)
-            victims = sorted(held_up, key=lambda each: each.number)
-            names = ([f"{each} ({each.traffic})" for each in own] for own in (culprits, victims))
+            on_way_back = {each for link in paused for each in self._acks_paused.get((link, priority), ())}
+            victims = (sorted(own, key=_NUMBER) for own in (held_up, on_way_back - held_up - set(culprits)))
+            names = ([f"{each} ({each.traffic})" for each in own] for own in (culprits, *victims))
             trees.append(PauseTree(root, priority, is_storm, paused, *(list(dict.fromkeys(each)) for each in names)))
         return sorted(trees, key=lambda tree: -sum(link.paused_ns(tree.priority) for link in tree.paused))
 

@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from experiments import open_result
+from experiments.analysis.explain.diagnosis import diagnose
+from experiments.reporting.diagnosis_text import findings
 from experiments.results.files import read_csv
 from support import DETERMINISTIC_FILES, FABRICLAB, REPOSITORY, cli
 
@@ -38,6 +41,18 @@ def test_tensors_are_right_and_the_incast_lasts_the_whole_run(on_sim):
         ends = {flow["src"]: flow["start_ns"] + flow["fct_ns"] for flow in result.flows}
         assert len(ends) == (0 if row["case"] == "idle" else 4)
         assert all(end > all_reduce_ends for end in ends.values())
+
+
+def test_the_page_says_that_pauses_spread_under_pfc_alone(on_sim):
+    page = (on_sim[1].folder / "report.html").read_text()
+    assert re.search(r"PFC alone:</\w+>\s*Pauses of priority 3 spread from the queue of", page)
+
+
+def test_a_flow_whose_acks_are_paused_is_named(on_sim):
+    # The ring's h14 sends away from the incast's leaf, so only its ACKs enter that leaf from a spine.
+    found = diagnose(on_sim[1].results[1])
+    assert (found.pause_trees[0].victims, "h14 → h0 (gradients)" in found.pause_trees[0].ack_victims) == ([], True)
+    assert not any("no other flow" in text for text in findings(found))
 
 
 def test_the_output_names_files_that_exist(on_sim):
