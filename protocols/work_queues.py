@@ -76,7 +76,7 @@ class SendQueue:
         packet.psn = (self.first_psn + number) & PSN_MASK
         packet.payload_bytes = message.size - offset if last else self.mtu
         if message.data:
-            packet.payload = message.data[offset : offset + packet.payload_bytes]
+            packet.payload = message.part(offset, packet.payload_bytes)
         if has_reth(opcode):
             packet.address = message.address
             packet.message_bytes = message.size

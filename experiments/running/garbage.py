@@ -1,10 +1,18 @@
-"""What Python's cycle collector does while the clock runs."""
+"""What Python's cycle collector does during and between runs."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _THRESHOLDS = 60_000, 3, 1  # the first is the objects of about a thousand flows
+_BLOCKS_WORTH_COLLECTING = 1_500_000  # about 100 MB of objects
+
+
+def free_earlier_networks() -> None:
+    """Collects if much is allocated. Networks are full of cycles, so an old one would stay beside the next."""
+    if sys.getallocatedblocks() > _BLOCKS_WORTH_COLLECTING:
+        gc.collect()
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from experiments.results.figures import grouped
 from experiments.results.record import ConnectionRecord, IdealRecord, LimitRecord, RunRecord
 from experiments.running.engines import ENGINES
 from experiments.running.experiment import Experiment
+from experiments.running.garbage import free_earlier_networks
 from experiments.running.host_limits import HostLimits, copy_limits, lift
 from experiments.scenario.entries import Workload
 from experiments.scenario.plan import Plan
@@ -91,6 +92,7 @@ def with_measured_times(record: RunRecord, plans: dict[str, Plan], should_go_on:
         return True
 
     def measure(plan: Plan) -> int | None:
+        free_earlier_networks()
         ideal = ENGINES[plan.config.fidelity].build(plan)
         ideal.run(None, go_on)
         return next((each.time for each in ideal.traffic[0].collectives), None)

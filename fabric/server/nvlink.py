@@ -96,7 +96,7 @@ class NvChannel(Channel):
             packet.payload_bytes = min(self.transfer, message.size - offset)
             packet.frame_bytes = math.ceil(float(packet.payload_bytes) / self.efficiency)
             if message.data:
-                packet.payload = message.data[offset : offset + packet.payload_bytes]
+                packet.payload = message.part(offset, packet.payload_bytes)
             offset += packet.payload_bytes
             if offset == message.size and message.on_acknowledged is not None:
                 packet.ack_request = True

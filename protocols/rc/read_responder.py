@@ -71,7 +71,7 @@ class ReadResponder(Requester):
         response.psn = (self.first_psn + number) & PSN_MASK
         response.payload_bytes = min(self.mtu, message.size - offset)
         if message.data:
-            response.payload = message.data[offset : offset + response.payload_bytes]
+            response.payload = message.part(offset, response.payload_bytes)
         if number < self.sent:
             self.retransmits += 1
         else:

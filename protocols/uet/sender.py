@@ -120,7 +120,7 @@ class Sender(SendQueue):
         packet.immediate = message.immediate
         packet.payload_bytes = sent.size - self.overhead
         if message.data:
-            packet.payload = message.data[offset : offset + packet.payload_bytes]
+            packet.payload = message.part(offset, packet.payload_bytes)
         return packet
 
     def number_of(self, psn: i64) -> i64:

@@ -35,6 +35,10 @@ class Message:
         self.first_byte: i64 = 0
         self.next: Message | None = None
 
+    def part(self, offset: i64, size: i64) -> bytes:
+        """Returns a packet's payload. Compiled code would copy even a slice that is the whole."""
+        return self.data if offset == 0 and size == len(self.data) else self.data[offset : offset + size]
+
 
 def split(start: int, end: int, parts: int, unit: int) -> list[tuple[int, int]]:
     """Cuts a range into `parts` nearly equal ranges of whole units. The last ones may be empty."""

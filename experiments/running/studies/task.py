@@ -1,7 +1,5 @@
 """One run of a study, in a form that another process or machine can carry out."""
 
-import gc
-import sys
 import tomllib
 import warnings
 from collections.abc import Callable, Generator, Iterable
@@ -13,13 +11,12 @@ from experiments.reporting.report import write_report
 from experiments.results.files import WriteError
 from experiments.results.reading import Result
 from experiments.running.execution import OnMininet, Options, Watcher, execute
+from experiments.running.garbage import free_earlier_networks
 from experiments.running.reports import write_in_time
 from experiments.scenario.plan import make_plan
 from experiments.support.errors import FabriclabWarning, InputError
 from experiments.support.installation import Launcher
 from experiments.support.interrupts import Abandoned, abandonable
-
-_BLOCKS_WORTH_COLLECTING = 1_500_000  # about 100 MB of objects
 
 
 @dataclass(frozen=True)
@@ -56,8 +53,7 @@ Pool = Callable[[Iterable[Task], Supervisor], Outcomes]
 
 def perform(task: Task, watcher: Watcher, on_mininet: OnMininet | None = None) -> str:
     """Carries out a run, and returns why it crashed, or "". A WriteError stops the whole study."""
-    if sys.getallocatedblocks() > _BLOCKS_WORTH_COLLECTING:
-        gc.collect()  # the networks of earlier runs are full of cycles, and would stay in memory beside this one
+    free_earlier_networks()
     try:
         with warnings.catch_warnings(action="ignore", category=FabriclabWarning):  # given when the study was loaded
             document = tomllib.loads((task.folder / "scenario.toml").read_text(encoding="utf-8"))
