@@ -36,7 +36,7 @@ def _count_or_auto(value: object) -> int | None:
     return value
 
 
-def _flag_or_auto(value: object) -> bool | None:
+def flag_or_auto(value: object) -> bool | None:
     if _lower(value) != AUTO and not isinstance(value, bool):
         raise ValueError(f'must be true, false or "auto", not {value!r}')
     return value if isinstance(value, bool) else None
@@ -96,7 +96,7 @@ Count = Annotated[int, Field(ge=1, le=10**9)]
 CountOrAuto = Annotated[int | None, PlainValidator(_count_or_auto), PlainSerializer(lambda count: count or AUTO)]
 Alpha = Annotated[float, Field(gt=0, le=1e18)]  # of a dynamic threshold
 AlphaOrAuto = Annotated[float | None, PlainValidator(_alpha_or_auto), PlainSerializer(_or_auto)]
-FlagOrAuto = Annotated[bool | None, PlainValidator(_flag_or_auto), PlainSerializer(_or_auto)]
+FlagOrAuto = Annotated[bool | None, PlainValidator(flag_or_auto), PlainSerializer(_or_auto)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 

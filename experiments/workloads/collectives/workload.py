@@ -23,7 +23,16 @@ from experiments.workloads.collectives.estimate import Division, collective_esti
 from experiments.workloads.collectives.nccl.checks import check_rails, check_variables
 from experiments.workloads.traffic import Traffic
 from fabric.cluster.cluster import Cluster
-from fabric.settings.fields import AUTO, Count, CountOrAuto, PositiveSizeOrAuto, Size, TableWithPlugins, written
+from fabric.settings.fields import (
+    AUTO,
+    Count,
+    CountOrAuto,
+    PositiveSizeOrAuto,
+    Size,
+    TableWithPlugins,
+    flag_or_auto,
+    written,
+)
 from fabric.settings.nccl import MAX_CHANNELS
 from fabric.settings.settings import Settings
 from protocols.reduction.data_types import ELEMENT_BYTES, NARROW_FLOATS, DataType, Operation
@@ -37,10 +46,8 @@ _CHECK_BYTES = 48  # for each element of a reduction, whose check works in float
 _ROW_BYTES = 1300  # of collectives.csv, once the report has read it
 
 
-def _flag_or_auto(value: object) -> object:
-    if str(value).lower() != AUTO and not isinstance(value, bool):
-        raise ValueError(f'must be true, false or "auto", not {value!r}')
-    return value if isinstance(value, bool) else AUTO
+def _keeping_auto(value: object) -> object:
+    return AUTO if flag_or_auto(value) is None else value
 
 
 class Collective(Workload, TableWithPlugins):
@@ -58,7 +65,7 @@ class Collective(Workload, TableWithPlugins):
     """The rank that sends a `broadcast`, or that receives the result of a `reduce`. The default is the first rank."""
     iterations: Count = 1
     """How many times the collective runs, one after another."""
-    tensors: Annotated[bool | Literal["auto"], PlainValidator(_flag_or_auto)] = AUTO
+    tensors: Annotated[bool | Literal["auto"], PlainValidator(_keeping_auto)] = AUTO
     """Whether the packets carry real numbers. With `auto` they do if all ranks together have at most 256 MiB. The
     timing is the same either way."""
     input: str | None = None
