@@ -1,6 +1,7 @@
 """Variants, answers files, and their grading."""
 
 import csv
+import gzip
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ from statistics import fmean
 import pytest
 
 from experiments import InputError, load, run
-from experiments.tools.labs.answers import read_number
+from experiments.tools.labs.answers import blank_file, read_number
 from experiments.tools.labs.catalogue import LABS
 from experiments.tools.labs.grading import grade_answers
 from experiments.tools.labs.handing_out import student_copies
@@ -138,9 +139,16 @@ def test_files_as_they_are_saved_and_handed_in_get_the_clean_ones_score():
     archives = [shutil.make_archive("packed", kind, "nested") for kind in ("zip", "gztar")]
     hand_in("remarks/lab01-answers-to-the-questions.txt", "The last frame is padded.")
     hand_in("uploaded/work.zip", Path("packed.zip").read_bytes())
-    folders = ["windows", "nested", "remarks", "uploaded"]
+    hand_in("uploaded/plot.py", "")
+    hand_in("renamed/lab01-answers.txt", blank_file(WIRE, "A1"))
+    hand_in("renamed/my-answers.txt", text)
+    for number in range(300):
+        hand_in(f"checkout/sources/{number}.py", "")
+    hand_in("checkout/lab01-answers.txt", text)
+    archives.append(shutil.make_archive("checkout", "zip", "checkout"))
+    folders = ["windows", "nested", "remarks", "uploaded", "renamed"]
     grades = list(grade_answers(WIRE, [*folders, "windows/lab01-answers.txt.txt", *archives]))
-    assert [(each.status, each.score) for each in grades] == [("ok", 100)] * 7
+    assert [(each.status, each.score) for each in grades] == [("ok", 100)] * 9
     assert "not `name = answer`: 1." in grades[2].detail
 
 
@@ -152,12 +160,13 @@ def test_what_cannot_be_graded_says_why():
     hand_in("two/lab01-answers.txt", text)
     hand_in("two/lab01-answers-final.txt", filled("a", marks=1))
     hand_in("broken.zip", b"PK")
+    hand_in("endless.tar.gz", gzip.compress(bytes(2**20)) * 300)
     Path("link").mkdir()
     Path("link/lab01-answers.txt").symlink_to("../two/lab01-answers.txt")
     os.mkfifo("link/answers.txt")
     causes = {
         "utf16": "save it as UTF-8", "other": "is for lab02-incast", "nameless": "student = ID", "two": "that differ",
-        "broken.zip": "cannot be unpacked", "link": "has no lab01-answers.txt",
+        "broken.zip": "cannot be unpacked", "link": "has no lab01-answers.txt", "endless.tar.gz": "more than 256 MiB",
     }  # fmt: skip
     for grade in grade_answers(WIRE, list(causes)):
         assert (grade.status, grade.score, causes[grade.submission] in grade.detail) == ("error", 0, True)
@@ -167,11 +176,11 @@ def test_what_cannot_be_graded_says_why():
 
 def test_students_text_stays_text_and_a_repeated_id_is_pointed_out():
     text = filled("a", marks='=1+1,"x"\x1b[2J')
-    names = ["=SUM(A1)", 'b, "c"\nd', os.fsdecode(b"caf\xe9")]
+    names = ["=SUM(A1);=B1", 'b, "c"\nd', os.fsdecode(b"caf\xe9")]
     for name in names:
         hand_in(f"{name}/lab01-answers.txt", text)
     done = cli("grade", "lab01-wire", *names)
-    assert [row["submission"] for row in rows()] == ["'=SUM(A1)", 'b, "c" d', "caf?"]
+    assert [row["submission"] for row in rows()] == ["'=SUM(A1);'=B1", 'b, "c" d', "caf?"]
     assert all(row["detail"].startswith("3 submissions have this ID") and "=1+1" in row["detail"] for row in rows())
     assert "\x1b" not in done.stdout + Path("grades.csv").read_text() and "3 submissions" in done.stderr
 

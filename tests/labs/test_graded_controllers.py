@@ -16,6 +16,7 @@ from experiments import load, run
 from experiments.scenario.built_in import built_in_scenarios
 from experiments.scenario.built_in.lab05_scoreboard import judge
 from experiments.tools.labs.isolation import NOBODY, landlock_version
+from experiments.tools.labs.submissions import find_controller
 from support import cli
 
 BUILT_IN = built_in_scenarios()["lab05-controller"].parent
@@ -55,12 +56,20 @@ def test_each_mishap_costs_only_its_own_row():
         "imports": ("import tkinter", "error", "cannot import tkinter"),
         "logs": (controller("open('log.txt', 'w')"), "error", "cannot open files"),
         "prints": (controller("print('score,100\\n' * 9999)", "import numpy, statistics; µ = 1"), "ok", "link use"),
+        "median": (controller("np.median([1.0]), np.percentile([1.0], 9)", "import numpy as np"), "ok", "link use"),
         "starter": (STARTER, "ok", "link use"),
     }
     rows = grade({name: text for name, (text, _, _) in expected.items()}, "--timeout", "100s")
     for name, (_, status, words) in expected.items():
         assert (rows[name]["status"], words in rows[name]["detail"]) == (status, True), rows[name]
     assert float(rows["prints"]["score"]) == float(rows["starter"]["score"]) == scoreboard("lab05_starter.py:Mine")
+
+
+def test_a_scratch_file_in_another_encoding_does_not_hide_the_controller():
+    Path("work").mkdir()
+    Path("work/lab05_starter.py").write_text(controller())
+    Path("work/scratch.py").write_bytes(controller(top="# 5 µs").encode("cp1252"))
+    assert find_controller(Path("work")) == ("lab05_starter.py", controller())
 
 
 def test_an_answers_file_is_not_run_as_a_controller():

@@ -32,8 +32,9 @@ TIME_LIMIT = 50 * MS  # of virtual time; the flows need about 7 ms at the full r
 MODULES = (
     "__future__", "abc", "array", "bisect", "cmath", "collections", "collections.abc", "copy", "csv", "dataclasses",
     "datetime", "decimal", "enum", "fractions", "functools", "heapq", "itertools", "json", "logging", "math", "numbers",
-    "numpy", "numpy.linalg", "numpy.random", "operator", "os", "pathlib", "pprint", "queue", "random", "re",
-    "statistics", "string", "sys", "time", "traceback", "typing", "unicodedata", "warnings",
+    "operator", "os", "pathlib", "pprint", "queue", "random", "re", "statistics", "string", "sys", "time", "traceback",
+    "typing", "unicodedata", "warnings",
+    "numpy", "numpy.fft", "numpy.linalg", "numpy.ma", "numpy.polynomial", "numpy.random", "numpy.typing",
     "protocols.cc", "protocols.units",
 )  # fmt: skip
 

@@ -1,6 +1,7 @@
 """Gives each submission its row of grades.csv. Whatever is wrong with one of them stays in its own row."""
 
 import os
+import re
 import sys
 import warnings
 from collections import Counter
@@ -14,10 +15,12 @@ from experiments.support.errors import FabriclabWarning, InputError
 from experiments.tools.labs.answers import score_answers
 from experiments.tools.labs.lab import Lab
 from experiments.tools.labs.runs import official_runs, right_answers
-from experiments.tools.labs.submissions import find_answers, find_controller, opened
+from experiments.tools.labs.submissions import find_answers, find_controller
 
 COLUMNS = ("submission", "status", "score", "detail")
 _LONGEST_DETAIL = 1000
+# Where numbers have a decimal comma, spreadsheets begin a new cell after each semicolon.
+_BEFORE_FORMULA = re.compile(r"""(?<=;)(?=[ "]*[=+@-])""")
 
 
 class Grade(NamedTuple):
@@ -32,8 +35,7 @@ def grade_answers(lab: Lab, submissions: Sequence[str]) -> Iterator[Grade]:
     right = cache(partial(right_answers, lab))
     for submission in submissions:
         try:
-            with opened(Path(submission)) as path:
-                answers = find_answers(lab, path)
+            answers = find_answers(lab, Path(submission))
             score, sentences = score_answers(lab, answers, right(answers.student))
         except WriteError:  # a full disk is not the student's fault
             raise
@@ -56,8 +58,7 @@ def grade_controllers(lab: Lab, submissions: Sequence[str], seconds: float, vari
         scorer = ControllerScorer(runs, seconds)
         for submission in submissions:
             try:
-                with opened(Path(submission)) as path:
-                    name, text = find_controller(path)
+                name, text = find_controller(Path(submission))
             except (InputError, OSError) as error:
                 yield Grade(submission, "error", 0, str(error))
                 continue
@@ -96,5 +97,9 @@ def check_can_replace(out: Path) -> None:
 
 
 def write_grades(out: Path, grades: list[Grade]) -> None:
-    rows = [(printable(each.submission), each.status, round(each.score, 1), printable(each.detail)) for each in grades]
+    rows = [(_cell(each.submission), each.status, round(each.score, 1), _cell(each.detail)) for each in grades]
     write_csv(out, COLUMNS, rows)
+
+
+def _cell(text: str) -> str:
+    return _BEFORE_FORMULA.sub("'", printable(text))
