@@ -40,3 +40,9 @@ def system_wide(undo: bool, prefix: Path) -> None:
     else:
         click.echo("`sudo fabriclab` and `sudo python3 SCRIPT` now work from any folder.")
         click.echo("To undo this, run: sudo fabriclab system-wide --undo")
+        if version := system_wide.other_version():
+            click.echo(
+                f"warning: `python3` is no longer the system's Python {version}, and lacks the packages that were "
+                "installed for that one. Run scripts that need them with /usr/bin/python3.",
+                err=True,
+            )

@@ -40,6 +40,12 @@ def install(prefix: Path) -> list[Path]:
     return list(paths)
 
 
+def other_version() -> str:
+    """Returns the version of the system's Python if it is not ours, since its packages will then not be found."""
+    system = Path("/usr/bin/python3").resolve().name.removeprefix("python")
+    return system if "." in system and system != sysconfig.get_python_version() else ""
+
+
 def undo(prefix: Path) -> list[Path]:
     """Removes what `install` wrote, and nothing else. Returns what it removed."""
     ours = [path for path in _paths(prefix) if _is_ours(path)]
@@ -59,9 +65,8 @@ def _is_ours(path: Path) -> bool:
 
 
 def _write_venv(folder: Path) -> None:
-    if folder.exists():
-        shutil.rmtree(folder)
-    folder.mkdir(parents=True)
+    shutil.rmtree(folder / "bin", ignore_errors=True)  # the rest stays, with any package that pip has put there
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / "README").write_text(f"{_MARK}\n")
     venv.create(folder, symlinks=True)
     # addsitedir also runs that folder's own .pth files, one of which provides the distutils that Mininet imports.

@@ -21,8 +21,10 @@ def test_both_commands_work_and_the_undoing_removes_only_them():
     prefix = Path("my prefix").absolute()
     (prefix / "bin").mkdir(parents=True)
     (prefix / "bin/other").write_text("someone else's")
-    for _ in range(2):
-        assert cli("system-wide", "--prefix", prefix, env={"FABRICLAB_COMMAND": ""}).returncode == 0
+    assert cli("system-wide", "--prefix", prefix, env={"FABRICLAB_COMMAND": ""}).returncode == 0
+    (next(prefix.rglob("site-packages")) / "added_by_pip.py").write_text("print('kept')")
+    assert cli("system-wide", "--prefix", prefix, env={"FABRICLAB_COMMAND": ""}).returncode == 0
+    assert output(prefix / "bin/python3", "-m", "added_by_pip") == "kept\n"
     assert output(prefix / "bin/fabriclab", "--version") == cli("--version").stdout
     script = "import experiments, sys; print(experiments.__file__, *sys.path, sep='\\n')"
     ours, *path = output(prefix / "bin/python3", "-c", script).splitlines()
