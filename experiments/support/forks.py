@@ -20,7 +20,9 @@ def call_all(works: Sequence[Callable[[], T]], jobs: int) -> list[T]:
     A call that fails in another process is made again here, so its error reaches the caller like any other.
     """
     done: dict[int, T] = {}
-    if sys.platform == "linux" and (helpers := min(jobs, len(works)) - 1) > 0:  # elsewhere a fork is not safe
+    # Only on Linux is a fork safe, and a worker of a `multiprocessing.Pool` may have no children.
+    may_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
+    if may_fork and (helpers := min(jobs, len(works)) - 1) > 0:
         done = _share(works, helpers)
     return [done[number] if number in done else work() for number, work in enumerate(works)]
 

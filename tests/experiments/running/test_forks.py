@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 from functools import partial
 from pathlib import Path
@@ -32,3 +33,9 @@ def test_an_error_reaches_the_caller_once(capfd):
     with pytest.raises(ZeroDivisionError):
         call_all([partial(meet, name, lambda: 1 / 0) for name in "ab"], jobs=2)
     assert capfd.readouterr().err == ""
+
+
+def test_a_worker_of_a_pool_does_the_work_itself():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        worker = pool.apply(os.getpid)
+        assert pool.apply(call_all, ([os.getpid, os.getpid], 2)) == [worker, worker]
