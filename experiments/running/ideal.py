@@ -92,12 +92,15 @@ def with_measured_times(record: RunRecord, plans: dict[str, Plan], should_go_on:
         return True
 
     def measure(plan: Plan) -> int | None:
-        free_earlier_networks()
         ideal = ENGINES[plan.config.fidelity].build(plan)
         ideal.run(None, go_on)
         return next((each.time for each in ideal.traffic[0].collectives), None)
 
-    times = {name: measure(plan) for name, plan in plans.items()}
+    times: dict[str, int | None] = {}
+    for name, plan in plans.items():
+        if times:  # before the first, collecting would take as long as the measurement
+            free_earlier_networks()
+        times[name] = measure(plan)
     return replace(record, ideals=[each._replace(measured=times.get(each.traffic)) for each in record.ideals])
 
 
