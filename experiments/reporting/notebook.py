@@ -5,7 +5,7 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from experiments.reporting import repeats
-from experiments.reporting.chart import styled
+from experiments.reporting.chart import STYLES, styled
 from experiments.reporting.findings import findings_of
 from experiments.reporting.page import TEMPLATES, Page
 from experiments.reporting.plot_choice import PlotChoice
@@ -13,22 +13,25 @@ from experiments.reporting.plot_files import render
 from experiments.reporting.plots import draw_plots, figure_of, plots_of
 from experiments.reporting.report import add_comparison, add_run
 from experiments.results.reading import Result, StudyResult
+from experiments.support.errors import InputError, suggest
 
 _MAX_ROWS = 24
 _MAX_FINDINGS = 5
 
 
-def shown_figure(result: Result | StudyResult, name: str | None) -> Figure:
+def shown_figure(result: Result | StudyResult, name: str | None, style: str) -> Figure:
     """Returns a plot that a notebook shows whether or not pyplot is in use there."""
-    figure = figure_of(result, name)
-    with styled():
+    if style not in STYLES:
+        raise InputError(f"unknown style {style!r}; {suggest(style, STYLES)}")
+    figure = figure_of(result, name, style)
+    with styled(style):
         figure.draw_without_rendering()  # ticks are made at the first drawing, and take their style then
-    vars(figure)["_repr_png_"] = partial(_png, figure)
+    vars(figure)["_repr_png_"] = partial(_png, figure, style)
     return figure
 
 
-def _png(figure: Figure) -> bytes:
-    with styled():
+def _png(figure: Figure, style: str) -> bytes:
+    with styled(style):
         return render(figure, "png")
 
 

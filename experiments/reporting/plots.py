@@ -33,10 +33,6 @@ def plots_of(result: Result | StudyResult, diagnosis: Diagnosis | None = None) -
     return of_sweep | {x.name: Plot(x.name, x.draw, x.by_default and not of_sweep) for x in study_plots(result)}
 
 
-def plot_names(result: Result | StudyResult) -> list[str]:
-    return list(plots_of(result))
-
-
 def figure_of(result: Result | StudyResult, name: str | None = None, style: str = "screen") -> Figure:
     """Returns the plot of this name, or the report's main plot, as a figure that pyplot does not know of."""
     plots = plots_of(result)

@@ -156,11 +156,14 @@ def write_result(path: Path, content: Content) -> None:
     write_whole(path, content)
 
 
+def _guarded(cells: Sequence[object]) -> list[object]:
+    return [f"'{cell}" if type(cell) is str and cell.startswith(_NEEDS_GUARD) else cell for cell in cells]
+
+
 def csv_cells(cells: Sequence[object]) -> str:
     """Returns cells as `write_csv` writes them, for a caller that repeats them in many lines of its own."""
     text = io.StringIO()
-    guarded = [f"'{cell}" if type(cell) is str and cell.startswith(_NEEDS_GUARD) else cell for cell in cells]
-    csv.writer(text, lineterminator="\n").writerow(guarded)
+    csv.writer(text, lineterminator="\n").writerow(_guarded(cells))
     return text.getvalue().removesuffix("\n")
 
 
@@ -173,10 +176,7 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object
     def write_rows(file: TextIO) -> None:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)
-        writer.writerows(
-            [f"'{cell}" if type(cell) is str and cell.startswith(_NEEDS_GUARD) else cell for cell in row]
-            for row in rows
-        )
+        writer.writerows(map(_guarded, rows))
 
     write_result(path, write_rows)
 

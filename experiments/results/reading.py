@@ -77,11 +77,14 @@ class _Folder:
         if name not in known:
             raise InputError(f"{self.folder}: has no table named {name!r}; {suggest(str(name), known)}")
 
-    def plot(self, name: str | None = None) -> "Figure":
-        """Returns a plot as a Matplotlib figure, and without a name the report's main one."""
+    def plot(self, name: str | None = None, style: str = "screen") -> "Figure":
+        """Returns a plot as a Matplotlib figure, and without a name the report's main one.
+
+        The style "paper" makes it one column wide, without a title.
+        """
         from experiments.reporting.notebook import shown_figure
 
-        return shown_figure(cast("Result | StudyResult", self), name)
+        return shown_figure(cast("Result | StudyResult", self), name, style)
 
     def _repr_html_(self) -> str:
         from experiments.reporting.notebook import summary_html

@@ -61,14 +61,13 @@ def most_paused_first(runs: Mapping[int, Result]) -> list[int]:
     return sorted(runs, key=lambda number: -(runs[number].summary["counters"]["pfc_pauses"] or 0))
 
 
-def finding_attributes(run: int, where: Sequence[str] = (), time_ns: float | None = None) -> Markup:
+def finding_attributes(run: int, where: Sequence[str] = ()) -> Markup:
     """Returns the attributes for the element that holds a finding, so that a click shows it in the explorer.
 
     `where` names nodes, as a cause does, and two neighbours stand for the link from the first to the second. Without
-    it, the explorer takes the nodes that the element's text names. Without a time, it takes the worst moment there.
+    it, the explorer takes the nodes that the element's text names.
     """
-    attributes = Markup('data-run="{}" data-place="{}"').format(run, " ".join(where))
-    return attributes if time_ns is None else attributes + Markup(' data-time="{}"').format(time_ns)
+    return Markup('data-run="{}" data-place="{}"').format(run, " ".join(where))
 
 
 def _read(name: str) -> str:

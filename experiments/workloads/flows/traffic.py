@@ -46,9 +46,8 @@ class FlowTraffic(Traffic):
         self._by_start = sorted(flows, key=attrgetter("start"))
         self._largest = set(nlargest(watched, range(len(flows)), lambda number: self._by_start[number].size))
         self._turn = 0
-        self._later = array(
-            "I"
-        )  # for each reserved flow: its place in `_by_start`, its reservation and its timer's age
+        # For each reserved flow: its place in `_by_start`, its reservation and its timer's age.
+        self._later = array("I")
         self._opened_later = 0
         self.in_progress: set[Transfer] = set()
         self._signals: Counter[str] = Counter()

@@ -11,7 +11,7 @@ from PIL import Image
 from experiments import InputError, load, run
 from experiments.reporting.combined import write_combined
 from experiments.reporting.plot_choice import PlotChoice
-from experiments.reporting.plots import figure_of, plot_names, plots_of
+from experiments.reporting.plots import figure_of, plots_of
 from experiments.reporting.positions import arrange
 from plotting import collisions, drawn, texts_of
 from support import allreduce, flow, incast, star
@@ -34,7 +34,7 @@ def test_one_flow_has_no_distribution_and_a_few_have_one_on_request(simulate):
     with pytest.raises(InputError, match="no plot named 'fct-cdf'; its plots are sending-rate, queue-depth"):
         figure_of(one, "fct-cdf")
     few, many = (simulate(star(hosts, incast("h0", "10kB")), out=f"{hosts}") for hosts in (3, 10))
-    assert "fct-cdf" in set(plot_names(few)) - set(by_default(few))
+    assert "fct-cdf" in set(plots_of(few)) - set(by_default(few))
     assert by_default(many)[0] == "fct-cdf"
 
 
@@ -42,7 +42,7 @@ def test_plots_of_background_traffic_wait_for_a_request_and_then_say_so(simulate
     study = simulate(BESIDE_NOISE | {"vary": {"cc.name": ["none", "dcqcn"]}}, out="study")
     assert by_default(study)[:3] == ["allreduce-latency", "sending-rate", "queue-depth"]
     released = {"bus-bandwidth", "flow-slowdown", "fairness", "pauses", "fct-cdf"}
-    assert released <= set(plot_names(study)) - set(by_default(study))
+    assert released <= set(plots_of(study)) - set(by_default(study))
     assert 'flows of the background traffic "noise"' in drawn(study, "flow-slowdown").caption
     words = [text for text, _ in texts_of(figure_of(study, "sending-rate"))]
     assert {"Sending rate: study", "none", "dcqcn", "job", "noise (background)"} <= set(words)

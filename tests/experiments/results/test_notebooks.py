@@ -83,6 +83,7 @@ def test_a_figure_can_be_changed_and_saved_whatever_the_names(result, study):
         figure.savefig(saved := io.StringIO(), format="svg")
         assert "mine" in saved.getvalue()
     assert not (result.folder / "plots").exists()
+    assert result.plot(style="paper").get_figwidth() == pytest.approx(3.33)
 
 
 def test_a_result_shows_itself_with_names_as_text(result, study):

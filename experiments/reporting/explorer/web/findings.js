@@ -13,12 +13,12 @@ async function openRun(explorer, option) {
   return explorer.runs[option.value === first.value ? 0 : 1];
 }
 
-async function jump(explorer, option, { place, time }, sentence) {
+async function jump(explorer, option, { place }, sentence) {
   const run = await openRun(explorer, option);
   const nodes = place ? place.split(" ") : nodesNamed(run, sentence);
   if (explorer.isPlaying) explorer.togglePlay();
   await explorer.select(selectionAt(run, nodes));
-  explorer.moveTo(time ? Number(time) : timeAt(run, nodes, sentence, explorer.isGrouped(run)));
+  explorer.moveTo(timeAt(run, nodes, sentence, explorer.isGrouped(run)));
   say(sentence);
 }
 
