@@ -121,7 +121,8 @@ class Site:
         if kind == "training":
             degrees = {f"{variant}_parallel": len(ranks) // self.per_server, "tensor_parallel": self.per_server}
             speed = {"micro_batches": 1, "gpu_tflops": 4.0 * self.gbps, "scale": 0.25, "layers": 4}
-            return {"kind": kind, "name": name, "ranks": ranks} | MODEL | degrees | speed
+            divisible = {"heads": 6, "kv_heads": 6, "hidden": 510, "ffn": 1026} if self.per_server == 3 else {}
+            return {"kind": kind, "name": name, "ranks": ranks} | MODEL | divisible | degrees | speed
         return collective(kind, variant, self.size, name=name, ranks=ranks, tensors=False, iterations=2)
 
     def add_fault(self, kind, at="0us", **keys):

@@ -90,7 +90,7 @@ def _scaling(rows: list[Row], columns: list[Column], study_styles: StudyStyles, 
         for number, (name, own) in enumerate(curves.items())
     }
     styles = {name: own.with_marker() for name, own in distinguish(styles).items()}
-    chart = Chart("Scaling efficiency", "GPUs (number)", "tokens/s a GPU (% of the smallest job's)")
+    chart = Chart("Scaling efficiency", "GPUs (number)", "scaling efficiency (%)")
     axes = chart.axes
     for name, own in curves.items():
         sizes = sorted(group_by(own, "gpus").items())
@@ -105,5 +105,5 @@ def _scaling(rows: list[Row], columns: list[Column], study_styles: StudyStyles, 
     if apart:
         legend(axes, styles)
     axes.grid()
-    chart.caption = f"How much each GPU of {traffic} gets done as the job grows. Perfect scaling would stay at 100%."
+    chart.caption = f"The tokens a second for each GPU of {traffic}, as a percentage of those in the smallest job."
     return chart

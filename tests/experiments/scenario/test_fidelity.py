@@ -109,6 +109,7 @@ def test_ctrl_c_keeps_the_steps_that_were_done():
     name = write_scenario(REAL_SIZE | {"fidelity": "flow"})
     command = [FABRICLAB, "run", name, "--no-plots", "--set=traffic.training.steps=2000", "--out=out"]
     with subprocess.Popen([*command, "--set=traffic.training.layers=2"], stderr=subprocess.PIPE, text=True) as process:
+        assert "note: this will take about" in wait_until(process.stderr.readline)
         assert "% done" in wait_until(process.stderr.readline)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
