@@ -10,7 +10,7 @@ from experiments.results.reading import Result
 from experiments.support.errors import FabriclabWarning, InputError
 from experiments.support.interrupts import Abandoned, abandonable
 
-LEFT_OUT = "Not worked out for this report: `fabriclab explain` on the run's folder says why."
+LEFT_OUT = "The findings were left out of this report. To get them, run `fabriclab explain` on the run's folder."
 
 _FILE = "findings.json"
 _MAX_HOPS = 1_000_000

@@ -106,7 +106,8 @@ def _lay_out(groups: list[Data], tier_names: dict[int, str], is_mesh: bool) -> D
         row, tier, pods = tiers.index(group["tier"]), tier_names[group["tier"]], _pods(group)
         across = (columns.index(pods) + 0.5) / len(columns) if pods else 0.5
         x, y = 0.12 + 0.88 * across, 0.04 + 0.96 * (row + 0.5) / len(tiers)
-        captions |= {tier: (0, y), pods: (x, 0.03)}
+        caption = "NVLink" if group["tier"] == NVLINK_TIER else tier  # "NVSwitches" is wider than the margin
+        captions |= {caption: (0, y), pods: (x, 0.03)}
         if is_mesh:
             radius = (0.44 - 0.3 * row / len(tiers)) * bool(pods)
             x, y = 0.5 + radius * math.cos(math.tau * across), 0.5 + radius * math.sin(math.tau * across)

@@ -85,7 +85,7 @@ def test_a_large_fabrics_report_stays_small(simulate, monkeypatch):
     topology = {"kind": "leaf-spine", "leaves": 10, "hosts_per_leaf": 30}
     result = simulate({"topology": topology, "traffic": [allreduce("ring", "1MiB")], "fidelity": "flow"}, plots=True)
     html = (result.folder / "report.html").read_text()
-    assert findings.LEFT_OUT.partition(":")[0] in html
+    assert findings.LEFT_OUT.partition(".")[0] in html
     assert list(run_data.run_data(result)["maps"]) == ["groups"]
     assert "# and 292 more, which scenario.toml lists" in html
     drawn = read_csv(result.folder / "plots/link-load.csv", ["tier", "link"])
