@@ -146,9 +146,10 @@ def test_files_as_they_are_saved_and_handed_in_get_the_clean_ones_score():
         hand_in(f"checkout/sources/{number}.py", "")
     hand_in("checkout/lab01-answers.txt", text)
     archives.append(shutil.make_archive("checkout", "zip", "checkout"))
+    archives.append(shutil.copy("packed.tar.gz", "compressed.tar"))  # as from `tar czf compressed.tar`
     folders = ["windows", "nested", "remarks", "uploaded", "renamed"]
     grades = list(grade_answers(WIRE, [*folders, "windows/lab01-answers.txt.txt", *archives]))
-    assert [(each.status, each.score) for each in grades] == [("ok", 100)] * 9
+    assert [(each.status, each.score) for each in grades] == [("ok", 100)] * 10
     assert "not `name = answer`: 1." in grades[2].detail
 
 

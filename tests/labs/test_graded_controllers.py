@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 import experiments
-from experiments import load, run
+from experiments import InputError, load, run
 from experiments.scenario.built_in import built_in_scenarios
 from experiments.scenario.built_in.lab05_scoreboard import judge
 from experiments.tools.labs.isolation import NOBODY, landlock_version
@@ -70,6 +70,13 @@ def test_a_scratch_file_in_another_encoding_does_not_hide_the_controller():
     Path("work/lab05_starter.py").write_text(controller())
     Path("work/scratch.py").write_bytes(controller(top="# 5 µs").encode("cp1252"))
     assert find_controller(Path("work")) == ("lab05_starter.py", controller())
+
+
+def test_controllers_that_differ_only_in_their_indentation_are_two():
+    for name, indent in (("inside", 12), ("after", 8)):
+        Path(f"{name}.py").write_text(controller(f"if now:\n{'':12}pass\n{'':{indent}}self.rate = 1e9"))
+    with pytest.raises(InputError, match="several controllers"):
+        find_controller(Path())
 
 
 def test_an_answers_file_is_not_run_as_a_controller():
