@@ -1,16 +1,14 @@
 """Follows each priority's pauses downstream, to the port where the congestion began."""
 
-from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
-from operator import attrgetter
+from functools import cache
 
 from experiments.analysis.explain.stats import ConnectionStats, LinkStats, Priority, RunStats
 from experiments.results.figures import grouped
 
 # A port that was paused less than this share as long as the one before it did not pass that pause on.
 _PASSED_ON = 0.1
-_NUMBER = attrgetter("number")
 
 
 @dataclass(frozen=True)
@@ -52,30 +50,29 @@ class PauseTracer:
     def is_storm(self, root: LinkStats, priority: Priority) -> bool:
         return root.peer in self.stats.hosts and root.pauses.get(priority, {}).get("pauses_received", 0) > 0
 
-    @cached_property
-    def _acks_paused(self) -> dict[tuple[LinkStats, Priority], list[ConnectionStats]]:
-        """The connections whose ACKs met pauses, by link and priority. Only those with recorded hops are known."""
-        found = defaultdict(list)
-        for each in self.stats.connections:
-            for hop in each.hops:
-                if hop.paused and not hop.forward:
-                    found[hop.link, each.priority].append(each)
-        return found
-
     def trees(self) -> list[PauseTree]:
         """Returns the pause trees, the one with the most paused time first."""
         trees = []
+        # Only the most delayed connections have hops.
+        acks = [
+            (each, hop.link) for each in self.stats.connections for hop in each.hops if hop.paused and not hop.forward
+        ]
+        acks_paused = grouped(acks, lambda pair: (pair[1], pair[0].priority))
         queues = [(link, each) for link in self.stats.links.values() for each in link.pauses if link.paused_ns(each)]
         for (root, priority), own in grouped(queues, lambda each: (self.root_of(*each), each[1])).items():
             is_storm, paused = self.is_storm(root, priority), [link for link, _ in own]
             culprits = [] if is_storm else root.lossless(priority)
             held_up = {each for link in paused for each in link.lossless(priority) if _met_pauses(each, link)}
             held_up -= set(culprits)
-            on_way_back = {each for link in paused for each in self._acks_paused.get((link, priority), ())}
-            victims = (sorted(own, key=_NUMBER) for own in (held_up, on_way_back - held_up - set(culprits)))
-            names = ([f"{each} ({each.traffic})" for each in own] for own in (culprits, *victims))
-            trees.append(PauseTree(root, priority, is_storm, paused, *(list(dict.fromkeys(each)) for each in names)))
+            on_way_back = {each for queue in own for each, _ in acks_paused.get(queue, ())} - held_up - set(culprits)
+            victims, ack_victims = (sorted(found, key=lambda each: each.number) for found in (held_up, on_way_back))
+            names = _names(culprits), _names(victims), _names(ack_victims)
+            trees.append(PauseTree(root, priority, is_storm, paused, *names))
         return sorted(trees, key=lambda tree: -sum(link.paused_ns(tree.priority) for link in tree.paused))
+
+
+def _names(connections: Iterable[ConnectionStats]) -> list[str]:
+    return list(dict.fromkeys(f"{each} ({each.traffic})" for each in connections))
 
 
 def _met_pauses(connection: ConnectionStats, link: LinkStats) -> bool:
