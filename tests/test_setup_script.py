@@ -169,6 +169,8 @@ def test_a_compilation_that_fails_says_why_and_leaves_no_old_module(script):
 def test_a_compilation_shows_its_step_and_ends_at_ctrl_c(script):
     (script.venv / "hold").touch()
     options = {"env": script.environment, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    # Tests that a shell has started in the background inherit an ignored SIGINT.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen([script.checkout / "fabriclab", "list"], **options) as process:
         try:
             assert any("compiling C (step 3 of 3)" in line for line in process.stderr)
